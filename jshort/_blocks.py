@@ -1,0 +1,53 @@
+"""Work on rows a block at a time, so that memory does not grow with their number."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jshort._jax import is_traced
+
+
+def length(rows: Any) -> int:
+    """The number of rows in an array, or in a pytree of arrays."""
+    return len(jax.tree.leaves(rows)[0])
+
+
+def block_rows(width: int) -> int:
+    """How many rows of `width` numbers to take at once: a CPU's cache, or enough to fill a GPU."""
+    entries, most = (2**20, 2**12) if jax.default_backend() == "cpu" else (2**26, 2**15)
+    return min(max(2 ** (entries // max(width, 1)).bit_length() // 2, 32), most)
+
+
+def pad(array: Any, size: int) -> Any:
+    """Repeat the last row until there are `size`. Real rows keep any function of them finite."""
+    if len(array) == size:
+        return array
+    xp = np if isinstance(array, np.ndarray) else jnp
+    return xp.concatenate([array, xp.repeat(array[-1:], size - len(array), axis=0)])
+
+
+def split(rows: Any, most: int) -> Any:
+    """Stack rows into equal blocks of at most `most`, padding the last."""
+    blocks = -(-length(rows) // most)
+    size = -(-length(rows) // blocks)
+    return jax.tree.map(lambda a: pad(a, blocks * size).reshape(blocks, size, *a.shape[1:]), rows)
+
+
+def map_rows(fn: Callable[[Any], Any], rows: Any, most: int) -> Any:
+    """`fn(rows)` in blocks. The backward pass recomputes each block rather than storing it."""
+    n = length(rows)
+    if n <= most:
+        return fn(rows)
+    results = jax.lax.map(jax.checkpoint(fn), split(rows, most))
+    return jax.tree.map(lambda a: a.reshape(-1, *a.shape[2:])[:n], results)
+
+
+def map_rows_on_host(fn: Callable[[Any], Array], rows: np.ndarray, most: int) -> Any:
+    """`map_rows` for a compiled `fn`, which meets three shapes however many rows there are."""
+    size = next(size for size in (1, 32, most) if size >= min(len(rows), most))
+    results = [fn(pad(rows[i : i + size], size)) for i in range(0, len(rows), size)]
+    return (jnp if is_traced(results) else np).concatenate(results)[: len(rows)]

@@ -1,0 +1,151 @@
+"""Input checks. Shapes are always checked; values only when no transform hides them."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jshort._jax import is_traced
+
+T = TypeVar("T")
+
+
+class NumericalError(np.linalg.LinAlgError):
+    """The inputs are valid, but this precision cannot give the right answer for them."""
+
+
+def numbers(name: str, value: Any, ndim: tuple[int, ...] | None = None) -> Any:
+    """`value` as a NumPy or JAX array of finite real numbers, copied only if it must be."""
+    array = _as_array(name, value)
+    if ndim is not None and array.ndim not in ndim:
+        allowed = " or ".join(map(str, ndim))
+        raise ValueError(f"{name} must have {allowed} dimensions, but has shape {array.shape}")
+    if not is_traced(array):
+        finite = np.isfinite(np.asarray(array))
+        if not finite.all():
+            where = tuple(np.argwhere(~finite)[0])
+            kind = "NaN" if np.isnan(np.asarray(array)[where]) else "an infinite value"
+            raise ValueError(f"{name} contains {kind}{_place(where)}")
+    return array
+
+
+def rows(name: str, value: Any, ndim: tuple[int, ...] | None = None) -> Any:
+    """Like `numbers`, for an array with one entry per example."""
+    array = numbers(name, value, ndim)
+    if array.ndim == 0:
+        raise ValueError(f"{name} must have one row per example, but is a single number")
+    if array.size == 0:
+        raise ValueError(f"{name} has no {'columns' if len(array) else 'rows'}")
+    return array
+
+
+def rows_like(name: str, value: Any, shape: tuple[int, ...], dtype: Any) -> Array:
+    """New inputs for a model whose training rows had this shape. (n,) and (n, 1) are alike."""
+    array = rows(name, value)
+    if array.shape[1:] != shape:
+        if {array.shape[1:], shape} != {(), (1,)}:
+            raise ValueError(
+                f"the rows of {name} have shape {array.shape[1:]}, "
+                f"but the training rows had shape {shape}"
+            )
+        array = array.reshape(-1, *shape)
+    return inputs(array, dtype)
+
+
+def square(name: str, value: Any, ndim: int = 2, size: int | None = None) -> Any:
+    """Like `numbers`, for a symmetric matrix or a stack of them."""
+    array = numbers(name, value, (ndim,))
+    size = array.shape[-1] if size is None else size
+    if array.shape[-2:] != (size, size):
+        raise ValueError(f"{name} must be {size}×{size}, but has shape {array.shape}")
+    return array
+
+
+def positive(name: str, value: Any, ndim: tuple[int, ...] = (0,), *, zero: bool = False) -> Any:
+    array = numbers(name, value, ndim)
+    if not is_traced(array):
+        least = np.min(np.asarray(array), initial=1)
+        if least < 0 or (least == 0 and not zero):
+            raise ValueError(f"{name} must be {'0 or more' if zero else 'positive'}, got {least:g}")
+    return array
+
+
+def fraction(name: str, value: Any, ndim: tuple[int, ...] = (0,)) -> Any:
+    array = numbers(name, value, ndim)
+    if not is_traced(array):
+        values = np.asarray(array)
+        if (outside := values[(values < 0) | (values > 1)]).size:
+            raise ValueError(f"{name} must lie in [0, 1], got {outside[0]:g}")
+    return array
+
+
+def count(name: str, value: Any, least: int = 1) -> int:
+    if not isinstance(value, int | np.integer) or value < least:
+        raise ValueError(f"{name} must be a whole number, at least {least}; got {value!r}")
+    return int(value)
+
+
+def same_length(**arrays: Any) -> None:
+    (first, length), *others = ((k, len(v)) for k, v in arrays.items() if v is not None)
+    for name, other in others:
+        if other != length:
+            raise ValueError(f"lengths differ: {first} has {length} rows, but {name} has {other}")
+
+
+def float_type(*arrays: Any) -> np.dtype:
+    """The dtype to compute in: the widest float among `arrays`, and at least float32."""
+    floats = [a.dtype for a in arrays if a is not None and jnp.issubdtype(a.dtype, jnp.floating)]
+    wide = not floats or any(dtype.itemsize > 4 for dtype in floats)
+    return np.dtype(jax.dtypes.canonicalize_dtype(np.float64 if wide else np.float32))
+
+
+def cast(array: Any, dtype: Any) -> Any:
+    return array if array is None or array.dtype == dtype else array.astype(dtype)
+
+
+def inputs(x: Any, dtype: Any) -> Array:
+    """Rows for a kernel. Integers stay integers, such as tokens, if JAX can hold them."""
+    if jnp.issubdtype(x.dtype, jnp.floating):
+        return cast(x, dtype)
+    if isinstance(x, np.ndarray) and x.dtype.itemsize > 4 and np.abs(x).max() >= 2**31:
+        return cast(x, dtype)
+    return x
+
+
+def floats(*arrays: Any) -> tuple[Array, ...]:
+    """`arrays` in their common float type."""
+    dtype = float_type(*arrays)
+    return tuple(cast(array, dtype) for array in arrays)
+
+
+def require(ok: Any, result: T, error: Callable[[], Exception]) -> T:
+    """Return `result`, or raise if it failed. Under a transform it carries NaN instead."""
+    if not is_traced(ok, result) and not np.all(np.asarray(ok)):
+        raise error()
+    return result
+
+
+def _as_array(name: str, value: Any) -> Any:
+    if isinstance(value, jax.Array) or is_traced(value):
+        array = value if isinstance(value, jax.Array) else jnp.asarray(value)
+    else:
+        try:
+            array = np.asarray(value)
+            if array.dtype.kind in "OSU":
+                array = array.astype(np.float64)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"{name} must be an array of numbers ({error})") from None
+    if not any(jnp.issubdtype(array.dtype, kind) for kind in (jnp.floating, jnp.integer, bool)):
+        raise ValueError(f"{name} must hold real numbers, not {array.dtype}")
+    return array
+
+
+def _place(index: tuple[int, ...]) -> str:
+    if len(index) > 2:
+        return f" in row {index[0]}, at position {tuple(map(int, index[1:]))}"
+    return "".join(
+        text.format(i) for text, i in zip((" in row {}", ", column {}"), index, strict=False)
+    )

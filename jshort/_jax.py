@@ -1,0 +1,82 @@
+"""The few JAX conventions that every layer shares."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar, dataclass_transform
+
+import jax
+import jax.core
+import jax.numpy as jnp
+from jax import Array
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def static(*, default: Any = dataclasses.MISSING) -> Any:
+    """Declare a field that is part of the pytree's structure, not a leaf."""
+    return dataclasses.field(default=default, metadata={"static": True})
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(static, dataclasses.field))
+def pytree(cls: type[T]) -> type[T]:
+    """Make a class a frozen dataclass and a pytree."""
+    return jax.tree_util.register_dataclass(dataclasses.dataclass(frozen=True, eq=False)(cls))
+
+
+def precise(fn: Callable[P, T]) -> Callable[P, T]:
+    """Trace `fn` with full-precision products, which GPUs and TPUs do not default to.
+
+    Derivative rules need this too: they are traced after their function has returned.
+    """
+
+    @functools.wraps(fn)
+    def wrapped(*args: P.args, **kwargs: P.kwargs) -> T:
+        with jax.default_matmul_precision("highest"):
+            return fn(*args, **kwargs)
+
+    return wrapped
+
+
+def compiled(*static_names: str) -> Callable[[Callable[P, T]], Callable[P, T]]:
+    """`jax.jit` with full-precision products."""
+    return lambda fn: jax.jit(precise(fn), static_argnames=static_names)
+
+
+def keeping_rule(fn: Callable[P, T]) -> Callable[P, T]:
+    """For a derivative rule's call to its own function.
+
+    In JAX 0.10, differentiating a scan inlines that call, and second derivatives silently lose
+    the rule. The same pass unwraps one checkpoint, and leaves the inside of the next alone.
+    """
+    return jax.checkpoint(jax.checkpoint(fn))
+
+
+def is_traced(*trees: Any) -> bool:
+    """Whether any leaf belongs to a transform, so that its value cannot be looked at."""
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
+
+
+def eps(array: Any) -> float:
+    """The rounding unit of an array's dtype."""
+    return float(jnp.finfo(array.dtype).eps)
+
+
+def identity(matrix: Array) -> Array:
+    """The identity that matches the columns of `matrix`."""
+    return jnp.eye(matrix.shape[-1], dtype=matrix.dtype)
+
+
+def symmetric(matrix: Array) -> Array:
+    return (matrix + matrix.mT) / 2
+
+
+def poison(ok: Array, array: Array) -> Array:
+    """NaN in place of a failed result. A product, so that its gradient is NaN too."""
+    return array * jnp.where(ok, 1, jnp.nan).astype(array.dtype)
+
+
+def safe_rsqrt(value: Array, where: Array) -> Array:
+    """1/√value where asked and 0 elsewhere, with finite derivatives."""
+    return jnp.where(where, jax.lax.rsqrt(jnp.where(where, value, 1)), 0)

@@ -1,0 +1,1 @@
+"""Dense operators: the square root, effects and the recursion."""

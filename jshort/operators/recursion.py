@@ -1,0 +1,108 @@
+"""The shorting recursion R ← R^½ (I − T) R^½."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.lax import stop_gradient
+from jaxtyping import Bool, Float
+from numpy.typing import ArrayLike
+
+from jshort import _checks as check
+from jshort._jax import compiled, identity, poison, pytree, symmetric
+from jshort.operators.effects import is_effect, not_effect
+from jshort.operators.spectral import Matrix, Spectrum, is_positive, not_positive, root, rounding
+
+
+@pytree
+class Trajectory:
+    """N steps of the recursion.
+
+    Attributes:
+        effects: T₁ … T_N, of shape (N, d, d).
+        operators: R₀ … R_N, of shape (N + 1, d, d).
+        ok: False if an input was invalid under a transform. The operators are then NaN.
+    """
+
+    effects: Float[Array, "N d d"]
+    operators: Float[Array, "N+1 d d"]
+    ok: Bool[Array, ""]
+
+    @property
+    def residuals(self) -> Float[Array, "N d d"]:
+        """What each step removed: Rₙ − Rₙ₊₁ = Rₙ^½ Tₙ₊₁ Rₙ^½."""
+        return -jnp.diff(self.operators, axis=-3)
+
+
+def recurse(choose: Callable[[Matrix, Any], Matrix], inputs: Any, r0: Matrix) -> Trajectory:
+    """Run the recursion with the effects `choose(Rₙ^½, inputs[n])`."""
+
+    def advance(r: Matrix, item: Any) -> tuple[Matrix, tuple[Matrix, Matrix]]:
+        half = root(r, Spectrum.of(r).cut())
+        effect = choose(half, item)
+        after = symmetric(half @ (identity(r) - effect) @ half)
+        # If only rounding error is left it has no scale to be cut against later, so drop it now.
+        nothing_left = jnp.abs(after).max() <= rounding(r) * jnp.abs(r).max()
+        after -= stop_gradient(jnp.where(nothing_left, after, 0))
+        return after, (effect, after)
+
+    _, (effects, operators) = jax.lax.scan(advance, r0, inputs)
+    return Trajectory(effects, jnp.concatenate([r0[None], operators]), jnp.array(True))
+
+
+def start(r0: Matrix | None, like: Array) -> tuple[Matrix, Array]:
+    """The first operator, which defaults to I, and whether it is positive."""
+    if r0 is None:
+        return jnp.eye(like.shape[-2], dtype=like.dtype), jnp.array(True)
+    return r0, is_positive(r0, Spectrum.of(r0))
+
+
+def vetted(steps: Trajectory, ok: Array) -> Trajectory:
+    return Trajectory(steps.effects, poison(ok, steps.operators), ok)
+
+
+@compiled()
+def follow(effects: Float[Array, "N d d"], r0: Matrix | None) -> Trajectory:
+    """`trajectory` for arrays whose shapes are known to be right."""
+    first, ok = start(r0, effects)
+    steps = recurse(lambda _, effect: effect, effects, first)
+    return vetted(steps, ok & jax.lax.map(is_effect, effects).all())
+
+
+def trajectory(effects: ArrayLike, r0: ArrayLike | None = None) -> Trajectory:
+    """Apply `effects`, of shape (N, d, d), in turn to `r0`, which defaults to the identity.
+
+    >>> t = jshort.trajectory([[[0.0, 0.0], [0.0, 0.5]]] * 2)
+    >>> print(t.operators[:, 1, 1].round(2))
+    [1.   0.5  0.25]
+    """
+    stack = check.square("effects", effects, ndim=3)
+    first = None if r0 is None else check.square("r0", r0, size=stack.shape[-1])
+    stack, first = check.floats(stack, first)
+    steps = follow(stack, first)
+    return check.require(steps.ok, steps, lambda: _blame("r0", first, "effects", stack))
+
+
+def step(r: ArrayLike, effect: ArrayLike) -> Matrix:
+    """One step, R^½ (I − T) R^½, with the symmetric root.
+
+    >>> print(jshort.step([[2.0, 1.0], [1.0, 1.0]], [[0.0, 0.0], [0.0, 1.0]]).round(3))
+    [[1.8 0.6]
+     [0.6 0.2]]
+    """
+    before = check.square("r", r)
+    before, t = check.floats(before, check.square("effect", effect, size=len(before)))
+    after, ok = _step(before, t)
+    return check.require(ok, after, lambda: _blame("r", before, "effect", t))
+
+
+@compiled()
+def _step(r: Matrix, effect: Matrix) -> tuple[Matrix, Array]:
+    steps = follow(effect[None], r)
+    return steps.operators[1], steps.ok
+
+
+def _blame(r_name: str, r: Matrix | None, effects_name: str, effects: Array) -> ValueError:
+    return not_effect(effects_name, effects) if start(r, effects)[1] else not_positive(r_name)
