@@ -1,0 +1,77 @@
+"""Kernels on the output of a function or a network."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jshort import _checks as check
+from jshort._blocks import map_rows
+from jshort._jax import pytree, static
+from jshort.kernels.base import Kernel, Rows, Wrapper
+from jshort.kernels.encoder import Encoder
+from jshort.kernels.standard import Linear
+
+
+@pytree
+class FeatureMap(Wrapper):
+    """The kernel `base(fn(x), fn(x′))`.
+
+    Args:
+        fn: Maps a batch of inputs, of any shape, to features (n, d). The weights of a Flax NNX
+            module, an Equinox module or a `jax.tree_util.Partial` are leaves of the kernel, and
+            `kernel.fn.module` gives the object back. Modules run in inference mode.
+        base: The kernel on the features.
+        frozen: Leave the weights alone when `learn` trains the kernel.
+        batch_size: The most rows that `fn` is given at once.
+    """
+
+    fn: Any
+    base: Kernel = dataclasses.field(default_factory=Linear)
+    frozen: bool = static(default=False)
+    batch_size: int = static(default=512)
+
+    def __post_init__(self) -> None:
+        if callable(self.fn) and not isinstance(self.fn, Encoder):
+            object.__setattr__(self, "fn", Encoder.of(self.fn))
+
+    def validate(self) -> None:
+        if not callable(self.fn):
+            raise ValueError(f"a FeatureMap needs a function or a module, got {self.fn!r}")
+        check.count("batch_size", self.batch_size)
+        super().validate()
+
+    @property
+    def trainable(self) -> bool:
+        return bool(self.fn.weights) and not self.frozen
+
+    def parameters(self, dtype: Any) -> dict[str, Any]:
+        weights = [jnp.asarray(weight, dtype) for weight in self.fn.weights]
+        return super().parameters(dtype) | ({"weights": weights} if self.trainable else {})
+
+    def with_parameters(self, parameters: dict[str, Any]) -> Kernel:
+        fn = dataclasses.replace(self.fn, weights=parameters.get("weights", self.fn.weights))
+        return super().with_parameters(parameters).replace(fn=fn)
+
+    def features(self, x: Array, dtype: Any) -> Array:
+        """`fn(x)`, in batches. Integers, such as tokens, reach `fn` as they are."""
+
+        def promoted(array: Any) -> Any:
+            floating = jnp.issubdtype(jnp.asarray(array).dtype, jnp.floating)
+            return jnp.asarray(array, dtype) if floating else array
+
+        def batch(inputs: Array) -> Array:
+            result = jnp.asarray(jax.tree.map(promoted, self.fn)(inputs))
+            if result.shape[:1] != inputs.shape[:1]:
+                raise ValueError(
+                    "a feature map must return one row for each input, but turned shape "
+                    f"{inputs.shape} into {result.shape}; vmap a function of one example"
+                )
+            return result.astype(dtype)
+
+        return map_rows(batch, promoted(x), self.batch_size)
+
+    def encode(self, x: Array, dtype: Any) -> Rows:
+        return self.base.encode(self.features(x, dtype), dtype)

@@ -1,0 +1,68 @@
+"""An orthonormal basis of the subspace, in which the core is written."""
+
+import itertools
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.lax import stop_gradient
+from jaxtyping import Float
+
+from jshort._jax import eps, pytree, safe_rsqrt, static
+from jshort.operators.effects import orthonormalize
+from jshort.operators.spectral import inverse_root, projector, root
+from jshort.solvers.space import Space, Span
+from jshort.subspaces.base import Subspace
+
+
+@pytree
+class Layout:
+    """How the core's k coordinates relate to the subspace and to the frame that we compute in.
+
+    The core's basis is C (CᵀC)^−½, for spanning vectors C. Redundant vectors give null directions,
+    which are oblique in that basis, where they would swamp the tiny entries of W. So the algebra
+    runs in the frame of CᵀC's eigenvectors, in which they are axes.
+    """
+
+    frame: Float[Array, "k k"]
+    """Columns are the frame's axes in the core's coordinates. It is held constant."""
+    null: Float[Array, "k k"]
+    """The projection onto the null directions, in the frame."""
+    bases: Float[Array, "parts k widest"]
+    """An orthonormal basis of each part in the core's coordinates, padded with zero columns."""
+    sizes: tuple[int, ...] = static()
+
+
+def spanning_vectors(space: Space, subspace: Subspace) -> tuple[Span, tuple[int, ...]]:
+    """The vectors of all parts side by side, and how many each part has."""
+    parts = subspace.resolve(space)
+    sizes = tuple(part.coef.shape[1] for part in parts)
+    span = space.span(space.join(parts))
+    free = [
+        p.width == 0 for p, size in zip(subspace.parts, sizes, strict=True) for _ in range(size)
+    ]
+    if not any(free):
+        return span, sizes
+    # Vectors with no natural length get the longest of the others', so that none looks negligible.
+    lengths, is_free = jnp.sum(span.values * span.coef, axis=0), jnp.array(free)
+    common = jnp.maximum(jnp.where(is_free, 0, lengths).max(), space.spread())
+    factors = jnp.sqrt(jnp.where(common > 0, common, 1)) * safe_rsqrt(lengths, ~(lengths <= 0))
+    return span.mix(jnp.diag(jnp.where(is_free, factors, 1))), sizes
+
+
+def orthonormal_basis(space: Space, span: Span, sizes: tuple[int, ...]) -> tuple[Span, Layout]:
+    """The frame's axes as vectors of the feature space, and the layout."""
+    inner, spectrum = span.values.T @ span.coef, space.spectrum(span)
+    frame = spectrum.vectors
+    null = projector(inner, spectrum, spectrum.values == 0) @ frame
+    coordinates, ends = root(inner, spectrum), list(itertools.accumulate(sizes))
+    blocks = jnp.stack(
+        [
+            jnp.pad(block, ((0, 0), (0, max(sizes) - block.shape[1])))
+            for block in jnp.split(coordinates, ends[:-1], axis=1)
+        ]
+    )
+    floors = eps(inner) ** 0.5 * jnp.linalg.norm(stop_gradient(blocks), axis=1).max(axis=1)
+    floors = jnp.maximum(floors, 32 * eps(inner) * jnp.sqrt(spectrum.values.max()))
+    layout = Layout(frame, null.T @ null, jax.vmap(orthonormalize)(blocks, floors), sizes)
+    return span.mix(inverse_root(inner, spectrum) @ frame), layout

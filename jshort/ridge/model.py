@@ -1,0 +1,51 @@
+"""A fitted predictor."""
+
+from jax import Array
+from jaxtyping import Bool, Float
+from numpy.typing import ArrayLike
+
+from jshort._jax import poison, pytree, static
+from jshort.kernels.base import Kernel
+from jshort.kernels.expansion import Expansion
+
+
+@pytree
+class Model:
+    """A fitted predictor. It does not need the nuisance to predict.
+
+    Attributes:
+        ok: False if the fit failed under a transform. Its predictions are then NaN.
+    """
+
+    function: Expansion
+    correction: Float[Array, "k t"]
+    ok: Bool[Array, ""]
+    output_shape: tuple[int, ...] = static()
+
+    @property
+    def kernel(self) -> Kernel:
+        return self.function.kernel
+
+    @property
+    def intercept(self) -> Array:
+        """One for each output."""
+        return self.function.offset.reshape(self.output_shape)
+
+    @property
+    def weights(self) -> Array:
+        """The weights on explicit features: (d,), or (d, outputs) under a scalar kernel."""
+        if self.function.anchors is not None:
+            raise AttributeError("only a kernel with explicit features has weights")
+        shape = self.output_shape if self.kernel.outputs == 1 else ()
+        return self.function.coef.reshape(-1, *shape)
+
+    def unless(self, failed: Array) -> "Model":
+        """This model, or NaN if something that it came from has `failed`."""
+        function = self.function.replace(coef=poison(~failed, self.function.coef))
+        return Model(
+            function, poison(~failed, self.correction), self.ok & ~failed, self.output_shape
+        )
+
+    def predict(self, x: ArrayLike) -> Array:
+        """Predictions, shaped like the training targets. Rows go through in blocks."""
+        return self.function(x, self.output_shape)

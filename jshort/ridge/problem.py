@@ -1,0 +1,111 @@
+"""A factorised problem, from which the model for any core follows at k×k cost."""
+
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Bool, Float
+from numpy.typing import ArrayLike
+
+from jshort import _checks as check
+from jshort._jax import compiled, poison, pytree, static
+from jshort.operators.effects import is_effect, not_effect
+from jshort.ridge.model import Model
+from jshort.ridge.reduced import Gain, Reduced, Reduction
+from jshort.ridge.task import Task
+
+
+@pytree
+class Problem:
+    """Kernel ridge regression, solved once without shorting. Made by `prepare`."""
+
+    task: Task
+    reduction: Reduction
+
+    @property
+    def ok(self) -> Bool[Array, ""]:
+        """False if the solve failed under a transform. Every model is then NaN."""
+        return self.reduction.ok
+
+    @property
+    def reduced(self) -> Reduced:
+        return self.reduction.reduced
+
+    @property
+    def rank(self) -> int:
+        """k, the size of the core. It counts redundant columns too, so it is static."""
+        return sum(self.reduced.layout.sizes)
+
+    @property
+    def parts(self) -> tuple[Array, ...]:
+        """Each part's orthonormal basis in the core's coordinates. Redundant columns are zero."""
+        layout = self.reduced.layout
+        return tuple(layout.bases[..., j, :, :size] for j, size in enumerate(layout.sizes))
+
+    @property
+    def basis(self) -> Array:
+        """Q, of shape (d, k): the core's basis in explicit features."""
+        if self.reduction.coordinates.anchors is not None:
+            raise AttributeError("only explicit features have a basis; use coordinates(x)")
+        return self.reduction.coordinates.coef
+
+    def solve(self, core: ArrayLike) -> Model:
+        """The model for a (k, k) core with 0 ≤ A ≤ I. I is plain ridge, and 0 is fully shorted."""
+        matrix = check.cast(check.square("core", core, size=self.rank), self.task.dtype)
+        model = _solve(self, matrix)
+        return check.require(
+            model.ok,
+            model,
+            lambda: self.task.failure() if is_effect(matrix) else not_effect("core", matrix, "A"),
+        )
+
+    def keep(self, fraction: ArrayLike) -> Model:
+        """The model that keeps this share of the plain fit's covariance with the nuisance.
+
+        1 is plain ridge and 0 is fully shorted. Predictions move linearly in between.
+        """
+        model = _keep(self, check.cast(check.fraction("keep", fraction), self.task.dtype))
+        return check.require(model.ok, model, self.task.failure)
+
+    def coordinates(self, x: ArrayLike) -> Array:
+        """ψ(x): the features' coordinates in the subspace, (n, k) or (n, outputs, k)."""
+        p = self.task.kernel.outputs
+        return self.reduction.coordinates(x, (self.rank,) if p == 1 else (p, self.rank))
+
+    def at(self, x: ArrayLike) -> "Predictor":
+        """Evaluate the kernel at `x` once, for use with many of this problem's models."""
+        return Predictor(self.reduction.functions(x), self.task.output_shape)
+
+    def model(self, gain: Gain) -> Model:
+        """f₀ − g Γ b."""
+        matrix, ok = gain
+        ok &= self.ok
+        correction = poison(ok, matrix @ self.reduced.b)
+        function = self.reduction.functions.mix(mixture(correction))
+        return Model(function, correction, ok, self.task.output_shape)
+
+
+@pytree
+class Predictor:
+    """Fixed rows at which any model of one problem predicts with a thin product."""
+
+    values: Float[Array, "n p t+k"]
+    output_shape: tuple[int, ...] = static()
+
+    @compiled()
+    def predict(self, model: Model) -> Array:
+        """`model.predict(x)`, for a model of the problem that made this predictor."""
+        return (self.values @ mixture(model.correction)).reshape(-1, *self.output_shape)
+
+
+def mixture(correction: Float[Array, "k t"]) -> Float[Array, "t+k t"]:
+    """The combination of [f₀, g] that is f₀ − g μ."""
+    return jnp.concatenate([jnp.eye(correction.shape[1], dtype=correction.dtype), -correction])
+
+
+@compiled()
+def _solve(problem: Problem, core: Array) -> Model:
+    return problem.model(problem.reduced.for_core(core))
+
+
+@compiled()
+def _keep(problem: Problem, fraction: Array) -> Model:
+    return problem.model(problem.reduced.for_keep(fraction))

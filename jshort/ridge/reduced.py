@@ -1,0 +1,94 @@
+"""The k×k problem that is left after the one large solve.
+
+With f₀ the plain fit, ψ the coordinates and g = ψ − (the plain fit to ψ), the fit for a core A is
+
+    f = f₀ − g μ,    μ = Γ b,    Γ = (A + (I − A) W)⁻¹ (I − A),    W = ⟨ψ, g⟩,    b = ⟨ψ, f₀⟩.
+
+W, b, Γ and the correction μ are all held in the frame of `Layout`.
+"""
+
+import jax.numpy as jnp
+import jax.scipy.linalg
+from jax import Array
+from jax.lax import stop_gradient
+from jaxtyping import Bool, Float
+
+from jshort._jax import identity, pytree, symmetric
+from jshort.kernels.expansion import Expansion
+from jshort.operators.effects import is_effect, saturate
+from jshort.ridge.basis import Layout, orthonormal_basis
+from jshort.solvers.space import Space, Span, Vectors
+from jshort.solvers.system import Inverse, tolerance
+
+Gain = tuple[Float[Array, "k k"], Bool[Array, ""]]
+"""Γ, and whether it can be trusted."""
+
+
+@pytree
+class Reduced:
+    w: Float[Array, "k k"]
+    b: Float[Array, "k t"]
+    noise: Float[Array, " k"]
+    """The rounding error of W's diagonal."""
+    layout: Layout
+
+    def for_core(self, core: Float[Array, "k k"]) -> Gain:
+        # The equations stay in the core's coordinates: turning A would blur its small entries.
+        frame, a = self.layout.frame, symmetric(core)
+        removed = (identity(a) - a) @ frame
+        gain, ok = self._vetted(jnp.linalg.solve(a @ frame + removed @ self.w, removed))
+        return gain, ok & is_effect(core)
+
+    def for_keep(self, fraction: Array) -> Gain:
+        """Γ = (1 − ρ) W⁻¹, which gives f = ρ f₀ + (1 − ρ) f_∞."""
+        gain, ok = self._vetted((1 - fraction) * jnp.linalg.inv(self.w))
+        return gain, ok & (fraction >= 0) & (fraction <= 1)
+
+    def for_penalty(self, factor: Float[Array, "k m"]) -> Gain:
+        """For the core (I + LLᵀ)⁻¹, with W = CCᵀ: Γ = C⁻ᵀ H Hᵀ C⁻¹, where H = saturate(CᵀL).
+
+        This form reaches remaining weights far below the rounding error of a dense core.
+        """
+        lower = jnp.linalg.cholesky(self.w)
+        half = saturate(lower.T @ (self.layout.frame.T @ factor))
+        half = jax.scipy.linalg.solve_triangular(lower.T, half, lower=False)
+        return self._vetted(half @ half.T)
+
+    def core_for_keep(self, fraction: Array) -> Float[Array, "k k"]:
+        """A = ρ (ρW + (1 − ρ) I)⁻¹ W."""
+        frame, kept = self.layout.frame, fraction * self.w
+        core = jnp.linalg.solve(kept + (1 - fraction) * identity(kept), kept)
+        return symmetric(frame @ core @ frame.T)
+
+    def _vetted(self, gain: Array) -> Gain:
+        """An error δ in W changes μ by Γ δ μ."""
+        sensitivity = jnp.abs(stop_gradient(gain).diagonal()) * self.noise
+        return gain, jnp.isfinite(gain).all() & (sensitivity.max() <= tolerance(gain))
+
+
+@pytree
+class Reduction:
+    """The outcome of the large solve."""
+
+    functions: Expansion
+    """f₀, then g."""
+    coordinates: Expansion
+    """ψ, in the core's coordinates."""
+    reduced: Reduced
+    ok: Bool[Array, ""]
+
+
+def reduce(
+    space: Space, span: Span, sizes: tuple[int, ...], ridge: Array, inverse: Inverse
+) -> Reduction:
+    basis, layout = orthonormal_basis(space, span, sizes)
+    fitted, offset, ok = space.fit(basis, ridge, inverse)
+    t = fitted.coef.shape[1] - sum(sizes)
+    b, w = jnp.split(basis.values.T @ fitted.coef, [t], axis=1)
+    noise = space.noise(Vectors(fitted.coef[:, t:], fitted.points))
+    return Reduction(
+        functions=space.expansion(fitted, offset),
+        coordinates=space.expansion(basis).mix(layout.frame.T),
+        reduced=Reduced(symmetric(w) + layout.null, b, noise, layout),
+        ok=ok & (ridge > 0) & jnp.isfinite(b).all() & jnp.isfinite(w).all(),
+    )

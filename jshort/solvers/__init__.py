@@ -1,0 +1,6 @@
+"""Solvers. Each turns a kernel and its rows into a dual or an explicit-feature space."""
+
+from jshort.solvers.direct import Cholesky
+from jshort.solvers.space import Solver
+
+__all__ = ["Cholesky", "Solver"]

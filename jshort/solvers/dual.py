@@ -1,0 +1,227 @@
+"""The dual space, in which a vector is a combination of training rows and of other points.
+
+Weights enter as a scaling: with rows √wᵢ φ(xᵢ) and targets √wᵢ yᵢ the problem is unweighted.
+"""
+
+import itertools
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+import jax.scipy.linalg
+from jax import Array
+from jax.lax import stop_gradient
+from jaxtyping import Float
+
+from jshort._blocks import length
+from jshort._jax import eps, pytree, safe_rsqrt, static
+from jshort.kernels.base import Kernel, Rows
+from jshort.kernels.expansion import Expansion
+from jshort.operators.leading import leading_directions, leading_eigenvectors
+from jshort.operators.spectral import Spectrum, rounding
+from jshort.solvers.space import ColumnMoments, Sample, Space, Span, Vectors, centre, root_weights
+from jshort.solvers.system import Gram, Inverse, solve, tolerance
+
+
+@pytree
+class Dual(Space):
+    """Coefficients list the n·p scaled training rows first, then the points."""
+
+    kernel: Kernel
+    rows: Rows
+    origin: Float[Array, "p d"] | None
+    """The mean that was taken from explicit features, whose Gram matrix would cancel with it."""
+    gram: Gram
+    scale: Float[Array, " np"]
+    targets: Float[Array, "np t"]
+    target_mean: Float[Array, "p t"]
+    columns: Float[Array, "n c"]
+    moments: ColumnMoments
+    intercept: bool = static()
+    row_shape: tuple[int, ...] = static()
+
+    @classmethod
+    def of(cls, kernel: Kernel, sample: Sample, intercept: bool) -> "Dual":
+        dtype = sample.targets.dtype
+        rows, origin = kernel.encode(sample.x, dtype), None
+        if kernel.explicit and intercept:
+            origin = stop_gradient(rows.mean(axis=0))
+            rows = rows - origin[None]
+        scalar, coupling = kernel.separate(dtype)
+        gram = Gram(scalar.gram(rows, rows), coupling)
+        return cls.over(kernel, rows, origin, gram, sample, intercept)
+
+    @classmethod
+    def over(
+        cls,
+        kernel: Kernel,
+        rows: Rows,
+        origin: Array | None,
+        gram: Gram,
+        sample: Sample,
+        intercept: bool,
+    ) -> "Dual":
+        """The space for `sample`, over an unweighted Gram matrix that is already computed."""
+        (n, p, t), weights = sample.targets.shape, sample.weights
+        scale = jnp.ones(n, gram.dtype) if weights is None else root_weights(weights)
+        if weights is not None:
+            gram = Gram(gram.matrix, gram.coupling, jnp.repeat(scale, gram.matrix.shape[0] // n))
+        if intercept:
+            target_mean, targets = centre(sample.targets, weights)
+        else:
+            target_mean, targets = (
+                jnp.zeros((p, t), gram.dtype),
+                scale[:, None, None] * sample.targets,
+            )
+        mean, columns = centre(sample.columns, weights)
+        return cls(
+            kernel=kernel,
+            rows=rows,
+            origin=origin,
+            gram=gram,
+            scale=jnp.repeat(scale, p),
+            targets=targets.reshape(n * p, t),
+            target_mean=target_mean,
+            columns=columns,
+            moments=ColumnMoments(jnp.sum(scale**2), mean, columns.T @ columns),
+            intercept=intercept,
+            row_shape=sample.x.shape[1:],
+        )
+
+    def covariances(self, combination: Array, outputs: Array) -> Vectors:
+        return Vectors(jnp.kron(self.columns @ combination, outputs))
+
+    def directions(self, vectors: Array) -> Vectors:
+        if not self.kernel.explicit:
+            raise ValueError(
+                "subspaces.directions needs explicit features, from Linear or a FeatureMap; "
+                "under other kernels, name the nuisance with covariates, groups or pairs"
+            )
+        (d, k), (_, p, width) = vectors.shape, self.rows.shape
+        if d != width:
+            raise ValueError(f"the directions have {d} rows, but there are {width} features")
+        # With explicit features a vector is a point, which we make as long as a training row.
+        lengths = jnp.sum(vectors**2, axis=0, keepdims=True)
+        vectors *= jnp.sqrt(jnp.where(self.spread() > 0, self.spread(), 1))
+        vectors *= safe_rsqrt(lengths, lengths != 0)
+        points = jnp.broadcast_to(vectors.T[:, None], (k, p, d))
+        return self._on_points(points, jnp.eye(k * p, dtype=vectors.dtype)[:, ::p])
+
+    def principal(self, rank: int) -> Vectors:
+        if self.origin is None:
+            return Vectors(leading_eigenvectors(self.gram, rank))
+        features = (self.rows + self.origin[None]).reshape(len(self.scale), -1)
+        return self.directions(leading_directions(self.scale[:, None] * features, rank))
+
+    def differences(self, x: Array, moved: Array, rank: int) -> Vectors:
+        points = self.kernel.encode(jnp.concatenate([x, moved]), self.gram.dtype)
+        if self.kernel.explicit:
+            steps = jnp.subtract(*jnp.split(points, 2))
+            return self.directions(leading_directions(steps.reshape(-1, steps.shape[-1]), rank))
+        gram = self.kernel.gram(points, points)
+        inner = jnp.subtract(*jnp.split(jnp.subtract(*jnp.split(gram, 2)), 2, axis=1))
+        floor = 2 * rounding(inner) * stop_gradient(gram.diagonal().mean())
+        weights = leading_eigenvectors(inner, rank, floor)
+        return self._on_points(points, jnp.concatenate([weights, -weights]))
+
+    def _on_points(self, points: Rows, weights: Array) -> Vectors:
+        return Vectors(jnp.pad(weights, ((len(self.scale), 0), (0, 0))), points)
+
+    def join(self, parts: Sequence[Vectors]) -> Vectors:
+        size = len(self.scale)
+        on_rows = jnp.hstack([part.coef[:size] for part in parts])
+        points = [part.points for part in parts if part.points is not None]
+        if not points:
+            return Vectors(on_rows)
+        on_points = jax.scipy.linalg.block_diag(*(part.coef[size:] for part in parts))
+        return Vectors(jnp.concatenate([on_rows, on_points]), _concatenate(*points))
+
+    def span(self, vectors: Vectors) -> Span:
+        coef, points, scale = vectors.coef, vectors.points, self.scale[:, None]
+        if points is None:
+            return Span(coef, None, self.gram @ coef)
+        on_rows, on_points = jnp.split(coef, [len(scale)])
+        outside = scale * self.kernel.apply(self.rows, points, on_points)
+        at_points = self.kernel.apply(points, *self._anchored(vectors))
+        values = jnp.concatenate([self.gram @ on_rows + outside, at_points])
+        return Span(coef, points, values, outside)
+
+    def spread(self) -> Array:
+        return self.gram.mean_diagonal()
+
+    def spectrum(self, span: Span) -> Spectrum:
+        spectrum = Spectrum.of(span.values.T @ span.coef)
+        # Each inner product is a long sum, whose error adds to that of the eigenvalues.
+        summing = 32 * eps(span.coef) * spectrum.values.max()
+        return spectrum.cut(summing + 8 * eps(span.coef) * stop_gradient(self.spread()))
+
+    def fit(self, basis: Span, ridge: Array, inverse: Inverse) -> tuple[Vectors, Array, Array]:
+        """With M = (K + λI)⁻¹ and ψ(X) = Kα + E, g has coefficients M (λα − E) on the rows.
+
+        That equals α − Mψ(X), but does not cancel.
+        """
+        size, (p, t) = len(self.scale), self.target_mean.shape
+        on_rows, on_points = jnp.split(basis.coef, [size])
+        sides = {"y": self.targets, "alpha": on_rows}
+        if basis.outside is not None:
+            sides["outside"] = basis.outside
+        if self.intercept:
+            sides["ones"] = self._ones()
+        rhs = jnp.hstack(list(sides.values()))
+        solution, residual = solve(self.gram, ridge, inverse, rhs)
+        ok = jnp.all(_norms(residual) <= tolerance(rhs) * _norms(rhs))
+        ends = list(itertools.accumulate(side.shape[1] for side in sides.values()))
+        solved = dict(zip(sides, jnp.split(solution, ends[:-1], axis=1), strict=True))
+
+        coef = jnp.hstack([solved["y"], ridge * solved["alpha"] - solved.get("outside", 0)])
+        offset = jnp.zeros((p, coef.shape[1]), coef.dtype)
+        if self.intercept:
+            # An unpenalised intercept makes the coefficients of each fit sum to zero.
+            ones, sums = sides["ones"], coef.at[:, t:].add(-on_rows)
+            offset = jnp.linalg.solve(ones.T @ solved["ones"], ones.T @ sums)
+            coef -= solved["ones"] @ offset
+            offset = offset.at[:, :t].add(self.target_mean)
+        coef = jnp.concatenate([coef, jnp.pad(on_points, ((0, 0), (t, 0)))])
+        fitted = Vectors(coef, basis.points)
+        if self.origin is not None:
+            offset -= self.origin @ self.expansion(fitted).coef
+        return fitted, offset, ok
+
+    def noise(self, vectors: Vectors) -> Array:
+        return stop_gradient(eps(vectors.coef) * self.spread() * jnp.sum(vectors.coef**2, axis=0))
+
+    def expansion(self, vectors: Vectors, offset: Array | None = None) -> Expansion:
+        anchors, coef = self._anchored(vectors)
+        if offset is None:
+            offset = jnp.zeros((self.kernel.outputs, coef.shape[1]), coef.dtype)
+        if self.kernel.explicit:
+            anchors, coef = None, anchors.reshape(len(coef), -1).T @ coef
+        return Expansion(self.kernel, anchors, coef, offset, self.row_shape)
+
+    def smoothed(self) -> Array:
+        gram = self.gram.dense()
+        if not self.intercept:
+            return gram
+        ones = self._ones() / jnp.sqrt(self.moments.weight)
+        gram -= ones @ (ones.T @ gram)
+        return gram - (gram @ ones) @ ones.T
+
+    def _anchored(self, vectors: Vectors) -> tuple[Rows, Array]:
+        """All the anchors, and the coefficients on them with the weights' scaling undone."""
+        coef = vectors.coef.at[: len(self.scale)].multiply(self.scale[:, None])
+        return self.rows if vectors.points is None else _concatenate(
+            self.rows, vectors.points
+        ), coef
+
+    def _ones(self) -> Float[Array, "np p"]:
+        """The columns that the intercepts multiply."""
+        eye = jnp.eye(self.kernel.outputs, dtype=self.scale.dtype)
+        return self.scale[:, None] * jnp.tile(eye, (length(self.rows), 1))
+
+
+def _concatenate(*rows: Rows) -> Rows:
+    return jax.tree.map(lambda *arrays: jnp.concatenate(arrays), *rows)
+
+
+def _norms(columns: Array) -> Array:
+    return jnp.linalg.norm(stop_gradient(columns), axis=0)

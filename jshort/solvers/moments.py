@@ -1,0 +1,81 @@
+"""Means and centred scatters of explicit features, which add up over blocks of rows."""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Float
+
+from jshort._blocks import split
+from jshort._jax import pytree
+from jshort.solvers.space import Sample, centre
+
+
+@pytree
+class Moments:
+    """All that a fit needs to know of its rows. Values are the targets, then the columns."""
+
+    count: Float[Array, ""]
+    """Of the rows whose weight is not zero."""
+    weight: Float[Array, ""]
+    feature_mean: Float[Array, "p d"]
+    value_mean: Float[Array, " v"]
+    feature_scatter: Float[Array, "d d"]
+    cross_scatter: Float[Array, "p d v"]
+    value_scatter: Float[Array, "v v"]
+
+    @classmethod
+    def of(cls, features: Float[Array, "n p d"], sample: Sample) -> "Moments":
+        n, p, d = features.shape
+        weights = jnp.ones(n, features.dtype) if sample.weights is None else sample.weights
+        values = jnp.hstack([sample.targets.reshape(n, -1), sample.columns])
+        feature_mean, features = centre(features, sample.weights)
+        value_mean, values = centre(values, sample.weights)
+        rows = features.reshape(n * p, d)
+        return cls(
+            count=jnp.sum(weights > 0, dtype=weights.dtype),
+            weight=weights.sum(),
+            feature_mean=feature_mean,
+            value_mean=value_mean,
+            feature_scatter=rows.T @ rows,
+            cross_scatter=jnp.einsum("npd,nv->pdv", features, values),
+            value_scatter=values.T @ values,
+        )
+
+    @classmethod
+    def in_blocks(cls, features: Callable[[Array], Array], sample: Sample, most: int) -> "Moments":
+        """The moments of `features(sample.x)`, of which only one block exists at a time."""
+        n, dtype = len(sample.x), sample.targets.dtype
+
+        def of_block(block: Sample) -> "Moments":
+            return cls.of(features(block.x), block)
+
+        if n <= most:
+            return of_block(sample)
+        weights = jnp.ones(n, dtype) if sample.weights is None else sample.weights
+        blocks = split(Sample(sample.x, sample.targets, sample.columns, None), most)
+        shape = blocks.x.shape[:2]
+        weights = jnp.pad(weights, (0, shape[0] * shape[1] - n)).reshape(shape)
+        blocks = Sample(blocks.x, blocks.targets, blocks.columns, weights)
+        like = jax.eval_shape(of_block, jax.tree.map(lambda a: a[0], blocks))
+        empty = jax.tree.map(jnp.zeros_like, like)
+        return jax.lax.scan(lambda m, b: (m + jax.checkpoint(of_block)(b), None), empty, blocks)[0]
+
+    def __add__(self, other: "Moments") -> "Moments":
+        """Chan's update, in which nothing cancels however far the means are from zero."""
+        weight = self.weight + other.weight
+        share = other.weight / jnp.where(weight > 0, weight, 1)
+        df, dv = other.feature_mean - self.feature_mean, other.value_mean - self.value_mean
+        between = self.weight * share
+        return Moments(
+            count=self.count + other.count,
+            weight=weight,
+            feature_mean=self.feature_mean + share * df,
+            value_mean=self.value_mean + share * dv,
+            feature_scatter=self.feature_scatter + other.feature_scatter + between * df.T @ df,
+            cross_scatter=self.cross_scatter
+            + other.cross_scatter
+            + between * df[..., None] * dv[None, None],
+            value_scatter=self.value_scatter + other.value_scatter + between * jnp.outer(dv, dv),
+        )

@@ -1,0 +1,140 @@
+"""The space of explicit features, which knows its rows only by their moments."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+from jax.lax import stop_gradient
+from jaxtyping import Float
+
+from jshort._blocks import block_rows
+from jshort._jax import eps, pytree, static
+from jshort.kernels.base import Kernel
+from jshort.kernels.expansion import Expansion
+from jshort.operators.leading import leading_directions, leading_eigenvectors
+from jshort.operators.spectral import Spectrum
+from jshort.solvers.moments import Moments
+from jshort.solvers.space import ColumnMoments, Sample, Space, Span, Vectors, feature_count
+from jshort.solvers.system import Gram, Inverse, solve, tolerance
+
+
+@pytree
+class Features:
+    """The features of an explicit kernel."""
+
+    kernel: Kernel
+    row_shape: tuple[int, ...] = static()
+
+    def __call__(self, x: Array, dtype: Any) -> Float[Array, "n p d"]:
+        return self.kernel.encode(x, dtype)
+
+    def moments(self, sample: Sample) -> Moments:
+        dtype = sample.targets.dtype
+        most = max(block_rows(feature_count(self.kernel, sample.x, dtype)), 2048)
+        return Moments.in_blocks(lambda x: self(x, dtype), sample, most)
+
+    def directions(self, vectors: Array) -> Array:
+        """Vectors as the user gives them, in these features."""
+        return vectors
+
+    def expansion(self, coef: Array, offset: Array) -> Expansion:
+        return Expansion(self.kernel, None, coef, offset, self.row_shape)
+
+
+@pytree
+class Primal(Space):
+    """Coefficients are weights on the features."""
+
+    features: Features
+    totals: Moments
+    gram: Gram
+    moments: ColumnMoments
+    intercept: bool = static()
+
+    @classmethod
+    def of(cls, features: Features, totals: Moments, columns: int, intercept: bool) -> "Primal":
+        """`columns` is how many of the moments' values are not targets."""
+        first = len(totals.value_mean) - columns
+        mean, scatter = totals.value_mean[first:], totals.value_scatter[first:, first:]
+        gram = Gram(totals.feature_scatter if intercept else _uncentred(totals))
+        return cls(features, totals, gram, ColumnMoments(totals.weight, mean, scatter), intercept)
+
+    @property
+    def kernel(self) -> Kernel:  # pyright: ignore[reportIncompatibleVariableOverride]
+        return self.features.kernel
+
+    @property
+    def _target_count(self) -> int:
+        return len(self.totals.value_mean) - len(self.moments.mean)
+
+    def covariances(self, combination: Array, outputs: Array) -> Vectors:
+        cross = self.totals.cross_scatter[..., self._target_count :] @ combination
+        return Vectors(jnp.einsum("pdk,pq->dkq", cross, outputs).reshape(cross.shape[1], -1))
+
+    def directions(self, vectors: Array) -> Vectors:
+        coef, width = self.features.directions(vectors), self.gram.shape[0]
+        if len(coef) != width:
+            raise ValueError(
+                f"the directions have {len(coef)} rows, but there are {width} features"
+            )
+        return Vectors(coef)
+
+    def principal(self, rank: int) -> Vectors:
+        return Vectors(leading_eigenvectors(_uncentred(self.totals), rank))
+
+    def differences(self, x: Array, moved: Array, rank: int) -> Vectors:
+        steps = self.features(x, self.gram.dtype) - self.features(moved, self.gram.dtype)
+        return Vectors(leading_directions(steps.reshape(-1, steps.shape[-1]), rank))
+
+    def join(self, parts: Sequence[Vectors]) -> Vectors:
+        return Vectors(jnp.hstack([part.coef for part in parts]))
+
+    def span(self, vectors: Vectors) -> Span:
+        return Span(vectors.coef, None, vectors.coef)
+
+    def spread(self) -> Array:
+        return jnp.trace(self.totals.feature_scatter) / self.totals.count
+
+    def spectrum(self, span: Span) -> Spectrum:
+        """From the singular values, which resolve features in very different units."""
+        (d, k), coef = span.coef.shape, stop_gradient(span.coef)
+        _, singular, vt = jnp.linalg.svd(jnp.pad(coef, ((0, max(k - d, 0)), (0, 0))), False)
+        largest = jnp.maximum(
+            singular[0], jnp.sqrt(stop_gradient(self.spread()) * self.totals.count)
+        )
+        return Spectrum(jnp.where(singular > eps(coef) ** (2 / 3) * largest, singular**2, 0), vt.T)
+
+    def fit(self, basis: Span, ridge: Array, inverse: Inverse) -> tuple[Vectors, Array, Array]:
+        """With S = (ΦᵀΦ + λI)⁻¹, f₀ has weights SΦᵀy and g has weights λSQ."""
+        totals, (p, d) = self.totals, self.totals.feature_mean.shape
+        target_mean = totals.value_mean[: self._target_count].reshape(p, -1)
+        t = target_mean.shape[1]
+        cross = jnp.einsum("pdpt->dt", totals.cross_scatter[..., : p * t].reshape(p, d, p, t))
+        if not self.intercept:
+            cross += totals.weight * totals.feature_mean.T @ target_mean
+        rhs = jnp.hstack([cross, basis.coef])
+        solution, residual = solve(self.gram, ridge, inverse, rhs)
+        # The error in the norm of ΦᵀΦ + λI, which is the error of the fitted values.
+        error, size = jnp.sum(residual * inverse(residual), 0), jnp.sum(rhs * solution, 0)
+        ok = jnp.all(error <= tolerance(rhs) ** 2 * size)
+
+        coef = solution.at[:, t:].multiply(ridge)
+        if not self.intercept:
+            return Vectors(coef), jnp.zeros((p, coef.shape[1]), coef.dtype), ok
+        return Vectors(coef), (-totals.feature_mean @ coef).at[:, :t].add(target_mean), ok
+
+    def noise(self, vectors: Vectors) -> Array:
+        return jnp.zeros(vectors.coef.shape[1], vectors.coef.dtype)
+
+    def expansion(self, vectors: Vectors, offset: Array | None = None) -> Expansion:
+        if offset is None:
+            offset = jnp.zeros((self.kernel.outputs, vectors.coef.shape[1]), vectors.coef.dtype)
+        return self.features.expansion(vectors.coef, offset)
+
+    def smoothed(self) -> Array:
+        return self.gram.dense()
+
+
+def _uncentred(totals: Moments) -> Array:
+    return totals.feature_scatter + totals.weight * totals.feature_mean.T @ totals.feature_mean

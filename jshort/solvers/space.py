@@ -1,0 +1,152 @@
+"""The feature space of one fit: all that subspaces and ridge regression know about a solver."""
+
+import abc
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Bool, Float
+
+from jshort._jax import pytree
+from jshort.kernels.base import Kernel, Rows
+from jshort.kernels.expansion import Expansion
+from jshort.operators.spectral import Spectrum
+from jshort.solvers.system import Gram, Inverse
+
+
+@pytree
+class Sample:
+    """Training rows. A scalar kernel has p = 1 and t targets; a matrix-valued one has t = 1."""
+
+    x: Array
+    targets: Float[Array, "n p t"]
+    columns: Float[Array, "n c"]
+    """The numbers that subspaces attach to each row, such as a nuisance."""
+    weights: Float[Array, " n"] | None
+
+
+@pytree
+class Vectors:
+    """k vectors of the feature space, as coefficients on the space's own basis and on `points`."""
+
+    coef: Float[Array, "m k"]
+    points: Rows | None = None
+
+
+@pytree
+class Span(Vectors):
+    """Vectors with what their inner products need: ⟨vᵢ, f⟩ is `values[:, i] @ coef of f`."""
+
+    values: Float[Array, "m k"] = None  # pyright: ignore[reportAssignmentType]
+    outside: Float[Array, "n k"] | None = None
+    """The share of `points` in the values at the training rows."""
+
+    def mix(self, matrix: Float[Array, "k j"]) -> "Span":
+        outside = None if self.outside is None else self.outside @ matrix
+        return Span(self.coef @ matrix, self.points, self.values @ matrix, outside)
+
+
+@pytree
+class ColumnMoments:
+    """The weighted mean and the centred scatter of `Sample.columns`."""
+
+    weight: Float[Array, ""]
+    mean: Float[Array, " c"]
+    scatter: Float[Array, "c c"]
+
+
+def centre(values: Array, weights: Array | None) -> tuple[Array, Array]:
+    """The weighted mean of the rows, and the rows less that mean and times √weight.
+
+    Measuring from a row that counts makes a constant column exactly zero.
+    """
+    weights = jnp.ones(len(values), values.dtype) if weights is None else weights
+    origin = jax.lax.stop_gradient(values[weights.argmax()])[None]
+    shifted, total = values - origin, weights.sum()
+    mean = jnp.tensordot(weights, shifted, 1)[None] / jnp.where(total > 0, total, 1)
+    scale = jnp.expand_dims(root_weights(weights), range(1, values.ndim))
+    return (origin + mean)[0], (shifted - mean) * scale
+
+
+def root_weights(weights: Array) -> Array:
+    return jnp.where(weights == 0, 0, jnp.sqrt(jnp.where(weights == 0, 1, weights)))
+
+
+class Space(abc.ABC):
+    """A kernel's feature space together with the training rows."""
+
+    kernel: Kernel
+    gram: Gram
+    """The matrix to which the ridge is added."""
+    moments: ColumnMoments
+    intercept: bool
+
+    @abc.abstractmethod
+    def covariances(
+        self, combination: Float[Array, "c k"], outputs: Float[Array, "p q"]
+    ) -> Vectors:
+        """The k·q vectors Σᵢ wᵢ zᵢⱼ V(xᵢ) eₐ, with z = (centred columns) `combination`."""
+
+    @abc.abstractmethod
+    def directions(self, vectors: Float[Array, "d k"]) -> Vectors:
+        """Vectors given in explicit features."""
+
+    @abc.abstractmethod
+    def principal(self, rank: int) -> Vectors:
+        """The leading eigenvectors of Σᵢ wᵢ φ(xᵢ) φ(xᵢ)ᵀ."""
+
+    @abc.abstractmethod
+    def differences(self, x: Array, moved: Array, rank: int) -> Vectors:
+        """The leading directions of φ(x) − φ(moved)."""
+
+    @abc.abstractmethod
+    def join(self, parts: Sequence[Vectors]) -> Vectors:
+        """All the vectors side by side."""
+
+    @abc.abstractmethod
+    def span(self, vectors: Vectors) -> Span:
+        """Prepare joined vectors for inner products."""
+
+    @abc.abstractmethod
+    def spread(self) -> Array:
+        """The squared length of a typical row's features."""
+
+    @abc.abstractmethod
+    def spectrum(self, span: Span) -> Spectrum:
+        """Of the vectors' inner products, with zeros where rounding error is all there is."""
+
+    @abc.abstractmethod
+    def fit(
+        self, basis: Span, ridge: Array, inverse: Inverse
+    ) -> tuple[Vectors, Float[Array, "p t+k"], Bool[Array, ""]]:
+        """The plain fit f₀ beside g = ψ − (the plain fit to ψ), their intercepts, and success."""
+
+    @abc.abstractmethod
+    def noise(self, vectors: Vectors) -> Float[Array, " k"]:
+        """The absolute rounding error of each vector's squared length."""
+
+    @abc.abstractmethod
+    def expansion(self, vectors: Vectors, offset: Array | None = None) -> Expansion:
+        """The functions x ↦ ⟨v, φ(x)⟩ + offset."""
+
+    @abc.abstractmethod
+    def smoothed(self) -> Array:
+        """A matrix with the nonzero eigenvalues of the Gram matrix that the ridge shrinks."""
+
+
+class Solver(abc.ABC):
+    """Turns a kernel and its rows into a space, and solves in it."""
+
+    @abc.abstractmethod
+    def space(self, kernel: Kernel, sample: Sample, intercept: bool) -> Space: ...
+
+    @abc.abstractmethod
+    def invert(self, space: Space, ridge: Array) -> Inverse:
+        """(G + λI)⁻¹, from a space and a ridge that are held constant."""
+
+
+def feature_count(kernel: Kernel, x: Any, dtype: Any) -> int:
+    """d, for a kernel with explicit features."""
+    return jax.eval_shape(lambda k, rows: k.encode(rows, dtype), kernel, x[:1]).shape[-1]

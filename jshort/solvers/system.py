@@ -1,0 +1,71 @@
+"""The one large linear system, (G + λI) x = b."""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Float
+
+from jshort._jax import eps, precise, pytree
+from jshort.kernels.base import kronecker_product
+
+Inverse = Callable[[Array], Array]
+"""A pytree that applies (G + λI)⁻¹ to columns. It is never differentiated."""
+
+
+def tolerance(array: Array) -> float:
+    """The relative error past which a result is refused: 2e-2 in float32, 1e-4 in float64."""
+    return eps(array) ** 0.25
+
+
+@pytree
+class Gram:
+    """G = (S K S) ⊗ B, kept as its factors. The diagonal S and the coupling B are optional."""
+
+    matrix: Float[Array, "n n"]
+    coupling: Float[Array, "p p"] | None = None
+    scale: Float[Array, " n"] | None = None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        size = self.matrix.shape[0] * (1 if self.coupling is None else len(self.coupling))
+        return size, size
+
+    @property
+    def dtype(self) -> jnp.dtype:
+        return self.matrix.dtype
+
+    def __matmul__(self, v: Array) -> Array:
+        def scaled(v: Array) -> Array:
+            if self.scale is None:
+                return self.matrix @ v
+            return self.scale[:, None] * (self.matrix @ (self.scale[:, None] * v))
+
+        return scaled(v) if self.coupling is None else kronecker_product(scaled, self.coupling, v)
+
+    def left_factor(self) -> Float[Array, "n n"]:
+        """S K S."""
+        if self.scale is None:
+            return self.matrix
+        return self.scale[:, None] * self.matrix * self.scale[None]
+
+    def dense(self) -> Array:
+        left = self.left_factor()
+        return left if self.coupling is None else jnp.kron(left, self.coupling)
+
+    def mean_diagonal(self) -> Array:
+        diagonal = self.matrix.diagonal() * (1 if self.scale is None else self.scale**2)
+        return diagonal.mean() * (1 if self.coupling is None else self.coupling.diagonal().mean())
+
+
+def solve(gram: Gram, ridge: Array, inverse: Inverse, rhs: Array) -> tuple[Array, Array]:
+    """The solution and its residual. Derivatives are implicit, and reuse the inverse."""
+
+    @precise
+    def multiply(v: Array) -> Array:
+        return gram @ v + ridge * v
+
+    apply_inverse = precise(lambda _, v: inverse(v))
+    solution = jax.lax.custom_linear_solve(multiply, rhs, apply_inverse, symmetric=True)
+    return solution, jax.lax.stop_gradient(rhs - multiply(solution))

@@ -1,0 +1,188 @@
+"""From the user's numbers and labels to nuisance subspaces."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from numpy.typing import ArrayLike
+
+from jshort import _checks as check
+from jshort._jax import is_traced
+from jshort.subspaces.base import Subspace, Sum
+from jshort.subspaces.nuisance import Covariates, Groups, Levels, nuisances
+
+MAX_LEVELS = 2000
+
+
+def covariates(
+    z: ArrayLike, given: Any = None, *, outputs: Sequence[int] | None = None
+) -> Subspace:
+    """The directions along which the features covary with the numbers `z`, (n,) or (n, k).
+
+    Args:
+        z: One row for each training row.
+        given: What to regress out of `z` first, so that predictions may follow it. Floats are
+            numbers; text, booleans and categoricals are groups; `covariates(...)`, `groups(...)`
+            and their sums say which.
+        outputs: Under a matrix-valued kernel, the outputs to act on. All by default.
+    """
+    return _covariates("z", z, given, outputs)
+
+
+def groups(
+    labels: ArrayLike,
+    given: Any = None,
+    levels: int | Sequence[Any] | None = None,
+    *,
+    outputs: Sequence[int] | None = None,
+) -> Subspace:
+    """The directions along which the mean features of the groups differ; one for each level.
+
+    Args:
+        labels: One label of any type for each training row.
+        given: As for `covariates`.
+        levels: The sorted distinct labels by default. A count means that `labels` are codes from
+            0 up to it, which may be traced. A sequence lists the labels, in order.
+        outputs: As for `covariates`.
+    """
+    return _groups("labels", labels, given, levels, outputs)
+
+
+def infer(name: str, value: Any, given: Any = None) -> Subspace:
+    """Read each column as numbers or as groups, by its type. Refuse to guess for integer codes."""
+    if isinstance(value, Subspace):
+        parts = nuisances(value)
+        if len(parts) != len(value.parts):
+            raise ValueError(f"{name} must be made of covariates and groups")
+        if given is None:
+            return value
+        if any(part.given is not None for part in parts):
+            raise ValueError(f"{name} already has a `given`; pass it in one place")
+        return Sum(tuple(part.conditioned(_given(given, name, part.data)) for part in parts))
+    if hasattr(value, "columns") and hasattr(value, "items"):
+        columns = [(f"{name} column {key!r}", column) for key, column in value.items()]
+    else:
+        array = _labels(value)
+        if jnp.issubdtype(array.dtype, jnp.floating) and not _is_categorical(value):
+            return _covariates(name, array, given, None)
+        if array.ndim != 2:
+            return _infer_column(name, value, given)
+        columns = [(f"{name} column {j}", array[:, j]) for j in range(array.shape[1])]
+    if not columns:
+        raise ValueError(f"{name} has no columns")
+    return Sum(tuple(part for key, column in columns for part in infer(key, column, given).parts))
+
+
+def _infer_column(name: str, value: Any, given: Any) -> Subspace:
+    array = _labels(value)
+    if array.dtype == object and all(isinstance(v, int | float | np.number) for v in array.flat):
+        array = np.array(array.tolist())
+    if _is_categorical(value):
+        return _groups(name, array, given, None, None)
+    if array.dtype.kind in "mM":
+        raise ValueError(f"{name} holds dates or durations; convert them to floats, or to text")
+    if jnp.issubdtype(array.dtype, jnp.floating) or (is_traced(array) and array.dtype == bool):
+        return _covariates(name, array, given, None)
+    if jnp.issubdtype(array.dtype, jnp.integer) and (is_traced(array) or len(np.unique(array)) > 2):
+        raise ValueError(
+            f"{name} holds integers, which could be codes or quantities. For groups, pass "
+            "values.astype(str) or subspaces.groups(values); for numbers, pass "
+            "values.astype(float) or subspaces.covariates(values)"
+        )
+    return _groups(name, array, given, None, None)
+
+
+def _covariates(name: str, z: Any, given: Any, outputs: Sequence[int] | None) -> Subspace:
+    data: Any = check.rows(name, z, (1, 2))
+    if not is_traced(data) and not jnp.issubdtype(data.dtype, jnp.floating):
+        data = check.cast(
+            np.asarray(data), np.float64
+        )  # JAX would wrap a 64-bit integer around to 32 bits
+    return Covariates(data.reshape(len(data), -1), _given(given, name, data), _outputs(outputs))
+
+
+def _groups(name: str, labels: Any, given: Any, levels: Any, outputs: Any) -> Subspace:
+    array = _labels(labels)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim != 1 or not len(array):
+        raise ValueError(f"{name} must have one label for each row, but has shape {array.shape}")
+    if isinstance(levels, int | np.integer):
+        names = range(check.count("levels", levels))
+        if is_traced(array) and not jnp.issubdtype(array.dtype, jnp.floating):
+            codes = array.astype(np.int32)
+        else:
+            codes, _ = factorize(name, array, names)
+    else:
+        codes, names = factorize(name, array, levels)
+    if len(names) > MAX_LEVELS:
+        raise ValueError(
+            f"{name} has {len(names):,} levels, and the limit is {MAX_LEVELS:,}. "
+            "If these are measurements, give them as numbers"
+        )
+    return Groups(codes, _given(given, name, codes), _outputs(outputs), Levels(len(names), names))
+
+
+def factorize(name: str, labels: Any, levels: Any = None) -> tuple[Any, Sequence[Any]]:
+    """Each label's position among `levels`, which default to the sorted distinct labels."""
+    if is_traced(labels):
+        raise ValueError(f"traced {name} must be integer codes, with levels=<how many there are>")
+    array = np.asarray(_labels(labels))
+    if array.dtype == object:
+        seen: dict[Any, int] = {}
+        found = np.array([seen.setdefault(label, len(seen)) for label in array], np.int32)
+        distinct = list(seen)
+    else:
+        unique, found = np.unique(array, return_inverse=True)
+        distinct = unique.tolist()
+    for i, label in enumerate(distinct):
+        if _is_missing(label):
+            raise ValueError(
+                f"{name} contains NaN or a missing label in row {np.argmax(found == i)}"
+            )
+    names = (
+        sorted(distinct, key=lambda v: (isinstance(v, str), v)) if levels is None else list(levels)
+    )
+    position = {label: i for i, label in enumerate(names)}
+    for i, label in enumerate(distinct):
+        if label not in position:
+            row = np.argmax(found == i)
+            raise ValueError(f"{name} has {label!r} in row {row}, which is not among the levels")
+    return np.array([position[label] for label in distinct], np.int32)[found], tuple(names)
+
+
+def _labels(value: Any) -> Any:
+    """An array in which a list's labels keep their own types."""
+    if is_traced(value):
+        return jnp.asarray(value)
+    array = np.asarray(value)
+    mixed = isinstance(value, list | tuple) and array.dtype.kind in "SU"
+    return np.array(value, dtype=object) if mixed else array
+
+
+def _is_missing(label: Any) -> bool:
+    """None, or a value that does not plainly equal itself: NaN, NaT or pandas' NA."""
+    same = label == label
+    return label is None or not isinstance(same, bool | np.bool_) or not same
+
+
+def _is_categorical(value: Any) -> bool:
+    return str(getattr(value, "dtype", "")) == "category"
+
+
+def _given(given: Any, name: str, data: Any) -> Subspace | None:
+    if given is None:
+        return None
+    subspace = infer("given", given)
+    for part in nuisances(subspace):
+        check.same_length(**{name: data, "given": part.data})
+    return subspace
+
+
+def _outputs(outputs: Sequence[int] | None) -> tuple[int, ...] | None:
+    if outputs is None:
+        return None
+    if not len(outputs):
+        raise ValueError("outputs must name at least one output")
+    return tuple(check.count("outputs", output, 0) for output in outputs)

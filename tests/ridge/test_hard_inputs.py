@@ -1,0 +1,144 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import jshort
+from jshort import kernels, subspaces
+from tests import reference as ref
+
+X, Y, Z, NEW = ref.table()
+both_spaces = pytest.mark.parametrize(
+    "kernel", [kernels.RBF(1.5), kernels.Linear()], ids=["dual", "primal"]
+)
+both_precisions = pytest.mark.parametrize(
+    ("dtype", "atol"), [(np.float64, 1e-9), (np.float32, 2e-4)]
+)
+
+
+def predict(kernel, subspace, x=X, y=Y, new=NEW, dtype=np.float64, **options):
+    return jshort.fit(kernel, x.astype(dtype), y.astype(dtype), subspace, **options).predict(new)
+
+
+@both_spaces
+@both_precisions
+def test_redundant_nuisance_columns_and_their_units_change_nothing(kernel, dtype, atol):
+    levels = ref.one_hot(np.arange(60) % 3)
+    lean = np.column_stack([Z[:, 0], levels[:, 1:]])
+    padded = np.column_stack([1e9 * Z[:, 0], levels * 1e-9, Z[:, 0] + 50, np.full(60, 0.1)])
+    expected = predict(kernel, subspaces.covariates(lean))
+    assert_allclose(predict(kernel, subspaces.covariates(padded), dtype=dtype), expected, atol=atol)
+
+
+@both_spaces
+@both_precisions
+def test_the_units_and_origin_of_the_target_carry_through(kernel, dtype, atol):
+    subspace = subspaces.covariates(Z)
+    expected = predict(kernel, subspace)
+    for unit in (1e-12, 1e12):
+        moved = predict(kernel, subspace, y=unit * (Y + 100), dtype=dtype)
+        assert_allclose(np.asarray(moved, float) / unit - 100, expected, atol=atol)
+
+
+@pytest.mark.parametrize("d", [4, 90])
+@pytest.mark.parametrize("unit", [1e-9, 1e9])
+def test_the_units_and_origin_of_the_features_change_nothing(d, unit):
+    x, y, z, new = ref.table(d=d)
+    subspace, moved = subspaces.covariates(z), {"x": unit * (x + 1e5), "new": unit * (new + 1e5)}
+    linear = predict(kernels.Linear(), subspace, y=y, ridge=unit**2, **moved)
+    assert_allclose(linear, predict(kernels.Linear(), subspace, x, y, new), atol=1e-8)
+    rbf = predict(kernels.RBF(unit * d**0.5), subspace, y=y, **moved)
+    assert_allclose(rbf, predict(kernels.RBF(d**0.5), subspace, x, y, new), atol=1e-8)
+
+
+def test_features_in_very_different_units_still_lose_the_whole_nuisance_in_float32():
+    x = X * [3e3, 1, 1, 1]
+    fitted = predict(kernels.Linear(), subspaces.covariates(Z), x, new=x, dtype=np.float32)
+    assert np.abs(np.corrcoef(fitted, Z.T)[0, 1:]).max() < 2e-3
+
+
+@pytest.mark.parametrize("d", [4, 90])
+@both_precisions
+def test_features_without_the_nuisance_lose_nothing(d, dtype, atol):
+    x, y, z, new = ref.table(d=d)
+    clean = ref.standardised(x, given=z) * 8
+    shorted = predict(kernels.Linear(), subspaces.covariates(z), clean, y, new, dtype)
+    assert_allclose(shorted, predict(kernels.Linear(), None, clean, y, new), atol=atol)
+
+
+@both_spaces
+def test_degenerate_problems_give_finite_fits(kernel):
+    lone = subspaces.groups(["a"] + ["b", "c"] * 29 + ["b"], levels=["a", "b", "c", "absent"])
+    assert np.isfinite(predict(kernel, lone)).all()
+    assert np.isfinite(predict(kernel, subspaces.covariates(Z), X[:, 0], new=NEW[:, 0])).all()
+    assert_allclose(predict(kernel, subspaces.covariates(Y)), Y.mean(), atol=1e-9)
+    assert_allclose(predict(kernel, subspaces.covariates(Z[:1]), X[:1], Y[:1]), Y[0], atol=1e-9)
+
+
+@both_spaces
+def test_pairs_that_do_not_move_remove_nothing(kernel):
+    assert_allclose(predict(kernel, subspaces.pairs(NEW, NEW, 6)), predict(kernel, None), atol=1e-9)
+
+
+@pytest.mark.parametrize("ridge", [1e-8, 1e-6, 1e-5])
+def test_a_failed_factorisation_names_the_ridge_and_the_precision(ridge, float32):
+    with pytest.raises(jshort.NumericalError, match=r"ridge=1e-0\d.*float32"):
+        jshort.fit(kernels.RBF(1.0), np.zeros((60, 2)), Y, subspaces.covariates(Z), ridge=ridge)
+
+
+def test_under_a_transform_a_failure_is_nan_and_not_ok():
+    def fit(ridge, keep):
+        return jshort.fit(kernels.RBF(1.0), X, Y, subspaces.covariates(Z), keep, ridge)
+
+    models = jax.vmap(fit)(jnp.array([1.0, -1e-6, 1.0]), jnp.array([0.0, 0.0, 1.5]))
+    assert models.ok.tolist() == [True, False, False]
+    failed = np.isnan(jax.vmap(lambda model: model.predict(NEW))(models))
+    assert failed[1:].all() and not failed[0].any()
+
+
+def with_nan(array, index):
+    array = array.copy()
+    array[index] = np.nan
+    return array
+
+
+def fit(**changes):
+    arguments = {"kernel": kernels.RBF(1.0), "x": X, "y": Y, "subspace": subspaces.covariates(Z)}
+    return jshort.fit(**arguments | changes)
+
+
+BAD = {
+    "x contains NaN in row 7, column 2": lambda: fit(x=with_nan(X, (7, 2))),
+    "y contains NaN in row 3": lambda: fit(y=with_nan(Y, 3)),
+    "z contains NaN in row 5, column 1": lambda: subspaces.covariates(with_nan(Z, (5, 1))),
+    "x contains an infinite value in row 0": lambda: fit().predict(np.full((1, 4), np.inf)),
+    "x has 60 rows, but y has 59": lambda: fit(y=Y[1:]),
+    "x has 60 rows, but the subspace's z has 59": lambda: fit(subspace=subspaces.covariates(Z[1:])),
+    "x has no rows": lambda: fit(x=X[:0], y=Y[:0]),
+    "x must be an array of numbers": lambda: fit(x=[["a"]] * 60),
+    "ridge must be positive, got 0": lambda: fit(ridge=0),
+    "keep must lie in": lambda: fit(keep=1.1),
+    "lengthscale must be positive": lambda: fit(kernel=kernels.RBF(-1.0)),
+    "lengthscale has 3 entries for 4 features": lambda: fit(kernel=kernels.RBF(np.ones(3))),
+    "kernel must be a kernel": lambda: fit(kernel="rbf"),
+    "subspace must come from": lambda: fit(subspace=Z),
+    "needs explicit features": lambda: fit(subspace=subspaces.directions(np.ones(4))),
+    "training rows had shape": lambda: fit().predict(NEW[:, :3]),
+    "sample_weight must be 0 or more": lambda: fit(sample_weight=-np.ones(60)),
+    "missing label in row 1": lambda: subspaces.groups(pd.Series(["a", None], dtype="string")),
+    "missing label in row 2": lambda: subspaces.groups(["a", "b", np.nan]),
+    "3 in row 1, which is not among the levels": lambda: subspaces.groups([0, 3], levels=3),
+    "only 15 pairs": lambda: subspaces.pairs(NEW, NEW, 16),
+    "given holds integers": lambda: subspaces.covariates(Z, given=np.arange(60)),
+    "core must satisfy 0 ≤ A ≤ I, but has the eigenvalue 2": lambda: jshort.prepare(
+        kernels.RBF(1.0), X, Y, subspaces.covariates(Z)
+    ).solve(2 * np.eye(2)),
+}
+
+
+@pytest.mark.parametrize("message", BAD)
+def test_bad_input_gets_an_error_that_names_the_cause(message):
+    with pytest.raises(ValueError, match=message):
+        BAD[message]()
