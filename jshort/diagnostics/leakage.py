@@ -1,0 +1,107 @@
+"""How much of a prediction a nuisance explains."""
+
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Float
+from numpy.typing import ArrayLike
+
+from jshort import _checks as check
+from jshort._jax import compiled, eps, pytree
+from jshort.operators.spectral import Spectrum, inverse_root
+from jshort.solvers.space import ColumnMoments, centre
+from jshort.subspaces.base import Subspace, Sum
+from jshort.subspaces.nuisance import combination, nuisances
+from jshort.subspaces.reading import infer
+
+
+@pytree
+class Design:
+    """Orthonormal centred columns for a nuisance, and for what it is conditioned on."""
+
+    nuisance: Float[Array, "n k"]
+    given: Float[Array, "n g"]
+    weights: Float[Array, " n"] | None
+
+    @classmethod
+    def of(cls, subspace: Subspace, n: int, dtype: Any, weights: Array | None = None) -> "Design":
+        parts = nuisances(subspace)
+        given = tuple(g for part in parts if part.given is not None for g in nuisances(part.given))
+        conditioned = Sum(tuple(part.conditioned(Sum(given) if given else None) for part in parts))
+        preserved = _basis(Sum(given), n, dtype, weights) if given else jnp.zeros((n, 0), dtype)
+        return cls(_basis(conditioned, n, dtype, weights), preserved, weights)
+
+    @property
+    def freedom(self) -> tuple[Array, Array]:
+        """The degrees of freedom of the nuisance, and those left by the mean and `given`."""
+        rows = len(self.nuisance) if self.weights is None else jnp.sum(self.weights > 0)
+        rank, taken = (jnp.round(jnp.sum(basis**2)) for basis in (self.nuisance, self.given))
+        return rank, jnp.asarray(rows, rank.dtype) - 1 - taken
+
+    def residuals(self, values: Float[Array, "n t"]) -> Float[Array, "n t"]:
+        """`values` less their fit on a constant and `given`, scaled by the root of the weights."""
+        centred = centre(values, self.weights)[1]
+        return centred - self.given @ (self.given.T @ centred)
+
+    def explained(self, values: Float[Array, "n t"]) -> Float[Array, " t"]:
+        """The variance of each column that the nuisance explains."""
+        total = len(values) if self.weights is None else self.weights.sum()
+        return jnp.sum((self.nuisance.T @ self.residuals(values)) ** 2, axis=0) / total
+
+    def leakage(self, values: Float[Array, "n t"], size: Array | None = None) -> Float[Array, " t"]:
+        """Each column's adjusted R², and 0 for one that varies by rounding error alone.
+
+        `size` is the magnitude that the error is relative to; by default, the column's own.
+        """
+        left = self.residuals(values)
+        total, explained = jnp.sum(left**2, axis=0), jnp.sum((self.nuisance.T @ left) ** 2, axis=0)
+        size = jnp.abs(values).max(axis=0) if size is None else size
+        weight = len(values) if self.weights is None else self.weights.sum()
+        constant = total <= weight * (8 * eps(values) * size) ** 2
+        rank, freedom = self.freedom
+        unexplained = 1 - explained / jnp.where(constant, 1, total)
+        return jnp.where(constant, 0, jnp.clip(1 - unexplained * freedom / (freedom - rank), 0, 1))
+
+
+def leakage(predictions: ArrayLike, z: Any, given: Any = None) -> Float[Array, ""]:
+    """The adjusted R² of predictions regressed on a nuisance, for the output where it is worst.
+
+    It is 0 for constant predictions, and never negative. Measure it on held-out rows: shorting
+    makes it 0 on the training rows by construction.
+
+    Args:
+        predictions: (n,) or (n, outputs).
+        z: Floats are numbers; text, booleans and categoricals are groups. Integers with more
+            than two values are refused as ambiguous. `subspaces.covariates`, `subspaces.groups`
+            and their sums say which is meant.
+        given: Read likewise, and regressed out of both. The result is then a partial R².
+
+    >>> print(jshort.leakage([1.0, 1.0, 3.0, 3.0], ["a", "a", "b", "b"]).round(3))
+    1.0
+    """
+    values, nuisance = check.rows("predictions", predictions, (1, 2)), infer("z", z, given)
+    for part in nuisances(nuisance):
+        check.same_length(predictions=values, z=part.data)
+    result, ok = _leakage(check.floats(values)[0], nuisance)
+    return check.require(ok, result, lambda: too_few_rows(len(values)))
+
+
+def too_few_rows(n: int) -> ValueError:
+    return ValueError(f"{n} rows are too few to measure leakage: the nuisance fits them exactly")
+
+
+@compiled()
+def _leakage(values: Array, nuisance: Subspace) -> tuple[Array, Array]:
+    design = Design.of(nuisance, len(values), values.dtype)
+    rank, freedom = design.freedom
+    leak = design.leakage(values.reshape(len(values), -1)).max()
+    return jnp.where(freedom > rank, leak, jnp.nan), freedom > rank
+
+
+def _basis(subspace: Subspace, n: int, dtype: Any, weights: Array | None) -> Array:
+    mean, columns = centre(subspace.columns(n, dtype), weights)
+    total = jnp.asarray(n, dtype) if weights is None else weights.sum()
+    z = columns @ combination(subspace, ColumnMoments(total, mean, columns.T @ columns))
+    inner = z.T @ z
+    return z @ inverse_root(inner, Spectrum.of(inner).cut(32 * eps(z)))

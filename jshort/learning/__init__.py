@@ -1,0 +1,1 @@
+"""Drivers that train the small problem with optax."""

@@ -1,0 +1,131 @@
+"""Minimise a function with any optax optimiser, in compiled chunks driven from the host."""
+
+import functools
+import time
+from typing import Any, Protocol
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+from jaxtyping import Bool, Float, Int
+
+from jshort._jax import compiled, is_traced, pytree
+from jshort._progress import Progress, reporting
+
+CHUNK_SECONDS = 0.2
+"""About how long the host waits between progress reports, and so for an interrupt."""
+
+
+class Objective(Protocol):
+    """A pytree that gives the loss to descend, and the score by which iterates are ranked."""
+
+    def initial(self) -> Any: ...
+    def __call__(self, params: Any, step: Array, /) -> tuple[Array, Array]: ...
+
+
+@pytree
+class State:
+    step: Int[Array, ""]
+    params: Any
+    optimizer: Any
+    best: Any
+    best_step: Int[Array, ""]
+    losses: Float[Array, " steps"]
+    """NaN for the steps that have not run. Likewise `scores`."""
+    scores: Float[Array, " steps"]
+    diverged: Bool[Array, ""]
+
+    def running(self, until: Any, patience: Any) -> Array:
+        return (self.step < until) & ~self.diverged & (self.step - self.best_step <= patience)
+
+
+def minimise(
+    objective: Objective,
+    optimizer: optax.GradientTransformation,
+    steps: int,
+    patience: int,
+    progress: Progress,
+) -> State:
+    """Stop after `steps`, after `patience` steps without a better score, or on divergence."""
+    state = _start(objective, optimizer, steps)
+    if is_traced(state, objective):
+        return _advance(objective, optimizer, state, steps, patience)
+    with reporting(progress, "Learning") as report:
+        done, chunk = 0, 1
+        while done < steps:
+            started, until = time.perf_counter(), min(done + chunk, steps)
+            state = _advance(objective, optimizer, state, until, patience)
+            if is_traced(state):  # the loss closes over a traced value
+                return _advance(objective, optimizer, state, steps, patience)
+            done = int(state.step)
+            report(done, steps)
+            if done < until:
+                break
+            seconds = time.perf_counter() - started
+            chunk = max(1, min(int(chunk * CHUNK_SECONDS / seconds), steps))
+    return state
+
+
+@functools.lru_cache
+def default_optimizer(steps: int) -> optax.GradientTransformation:
+    """Adam, with a step size for each kind of parameter, decayed to zero.
+
+    Gradients fade exponentially as a part nears kept or removed. A short memory for their size
+    keeps the steps from fading with them.
+    """
+
+    def adam(rate: float, b2: float) -> optax.GradientTransformation:
+        return optax.adam(optax.cosine_decay_schedule(rate, steps), b1=0.8, b2=b2, eps=1e-15)
+
+    def kind(path: Any, _: Any) -> str:
+        name = jax.tree_util.keystr(path)
+        return "weights" if "weights" in name else "tilt" if "tilt" in name else "logs"
+
+    return optax.partition(
+        {"logs": adam(0.3, 0.9), "tilt": adam(0.1, 0.9), "weights": adam(3e-3, 0.99)},
+        functools.partial(jax.tree.map_with_path, kind),
+    )
+
+
+@compiled("optimizer", "steps")
+def _start(objective: Objective, optimizer: optax.GradientTransformation, steps: int) -> State:
+    params = objective.initial()
+    unrun = jnp.full(steps, jnp.nan, jax.tree.leaves(params)[0].dtype)
+    zero = jnp.zeros((), jnp.int32)
+    # A strong type for every leaf, or the second chunk would compile again.
+    moments = jax.tree.map(lambda a: jnp.asarray(a, jnp.asarray(a).dtype), optimizer.init(params))
+    return State(zero, params, moments, params, zero, unrun, unrun, jnp.array(False))
+
+
+@compiled("optimizer")
+def _advance(
+    objective: Objective,
+    optimizer: optax.GradientTransformation,
+    state: State,
+    until: int,
+    patience: int,
+) -> State:
+    def take_step(state: State) -> State:
+        i, params = state.step, state.params
+        (loss, score), gradient = jax.value_and_grad(objective, has_aux=True)(params, i)
+        losses, scores = state.losses.at[i].set(loss), state.scores.at[i].set(score)
+        # The optimiser sees the loss in units of its first value, so its scale changes nothing.
+        unit = jnp.where(losses[0] == 0, 1, jnp.abs(losses[0]))
+        gradient = jax.tree.map(lambda g: g / unit, gradient)
+        updates, moments = optax.with_extra_args_support(optimizer).update(
+            gradient,
+            state.optimizer,
+            params,
+            value=loss / unit,
+            grad=gradient,
+            value_fn=lambda params: objective(params, i)[0] / unit,
+        )
+        finite = jnp.isfinite(loss) & jnp.isfinite(score)
+        better = finite & (score <= scores[state.best_step])
+        best = jax.tree.map(lambda new, old: jnp.where(better, new, old), params, state.best)
+        best_step = jnp.where(better, i, state.best_step)
+        params = optax.apply_updates(params, updates)
+        return State(i + 1, params, moments, best, best_step, losses, scores, ~finite)
+
+    return jax.lax.while_loop(lambda state: state.running(until, patience), take_step, state)
