@@ -1,0 +1,32 @@
+"""`jshort demo`."""
+
+from pathlib import Path
+
+import numpy as np
+import rich
+from rich.table import Table
+
+from jshort.demo import picture, study
+
+
+def run_demo(out: Path, seeds: int) -> None:
+    out.parent.mkdir(parents=True, exist_ok=True)
+    rich.print(
+        "Ink colour gives the digit away in 1,000 training images, and is random everywhere else.\n"
+        "From 50 validation images, jshort learns how much of three candidates to remove.\n"
+    )
+    outcomes = study.run(*study.digits(), seeds, progress=True)
+
+    weights = Table("Candidate", "Weight left (median)", "Range")
+    for name, values in study.collect(outcomes, "remaining").items():
+        weights.add_row(
+            name, f"{np.median(values):.2g}", f"{values.min():.2g} to {values.max():.2g}"
+        )
+    accuracy = Table("Method", "Test accuracy (mean)", "Range")
+    for name, values in study.collect(outcomes, "accuracy").items():
+        spread, style = f"{values.min():.3f} to {values.max():.3f}", name == study.LEARNED
+        accuracy.add_row(name, f"{values.mean():.3f}", spread, style="bold" if style else None)
+    rich.print(weights, accuracy)
+
+    picture.draw(outcomes).savefig(out, dpi=120)
+    print(f"Wrote {out}")

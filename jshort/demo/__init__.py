@@ -1,0 +1,1 @@
+"""The coloured-ink digits that `jshort demo` learns to read."""
