@@ -2,30 +2,44 @@
 
 from jshort import kernels, losses, solvers, subspaces
 from jshort._checks import NumericalError
+from jshort.diagnostics.dimension import effective_dimension, variance_bound
 from jshort.diagnostics.leakage import leakage
+from jshort.learning.layer import ShortingLayer
 from jshort.learning.learn import EarlyStopping, Result, learn
 from jshort.learning.removal import Removal
+from jshort.learning.threshold import choose_threshold
 from jshort.operators.effects import soft_projection, spectral_projector
 from jshort.operators.recursion import Trajectory, step, trajectory
+from jshort.operators.shorts import greedy, short, short_gradually
 from jshort.operators.spectral import sqrtm_psd
 from jshort.ridge.fitting import fit, prepare
 from jshort.ridge.model import Model
+from jshort.ridge.path import Path
 from jshort.ridge.problem import Problem
+from jshort.ridge.shorted import shorted_kernel
 
 __all__ = [
     "EarlyStopping",
     "Model",
     "NumericalError",
+    "Path",
     "Problem",
     "Removal",
     "Result",
+    "ShortingLayer",
     "Trajectory",
+    "choose_threshold",
+    "effective_dimension",
     "fit",
+    "greedy",
     "kernels",
     "leakage",
     "learn",
     "losses",
     "prepare",
+    "short",
+    "short_gradually",
+    "shorted_kernel",
     "soft_projection",
     "solvers",
     "spectral_projector",
@@ -33,4 +47,5 @@ __all__ = [
     "step",
     "subspaces",
     "trajectory",
+    "variance_bound",
 ]

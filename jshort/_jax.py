@@ -63,6 +63,16 @@ def eps(array: Any) -> float:
     return float(jnp.finfo(array.dtype).eps)
 
 
+def as_type(tree: T, dtype: Any) -> T:
+    """A pytree with its floating-point leaves cast to `dtype`."""
+
+    def cast(leaf: Any) -> Any:
+        floating = jnp.issubdtype(jnp.asarray(leaf).dtype, jnp.floating)
+        return jnp.asarray(leaf, dtype) if floating else leaf
+
+    return jax.tree.map(cast, tree)
+
+
 def identity(matrix: Array) -> Array:
     """The identity that matches the columns of `matrix`."""
     return jnp.eye(matrix.shape[-1], dtype=matrix.dtype)

@@ -1,5 +1,7 @@
 """Losses for `learn`: functions of the validation predictions and targets, whose mean is taken."""
 
+import abc
+import dataclasses
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +13,7 @@ from jaxtyping import Float
 from numpy.typing import ArrayLike
 
 from jshort import _checks as check
-from jshort._jax import poison, precise, pytree, static
+from jshort._jax import poison, precise, pytree
 from jshort.diagnostics.leakage import Design
 from jshort.kernels.encoder import Encoder
 from jshort.subspaces.base import Subspace
@@ -53,43 +55,47 @@ def cross_entropy(
     return poison(coded, optax.softmax_cross_entropy(predictions / temperature, targets))
 
 
-class RowBound:
-    """A loss that holds something about each of the rows that it is meant for."""
+@pytree
+class RowBound(abc.ABC):
+    """A loss that holds a nuisance for each of the rows that it is meant for."""
 
-    def _check_length(self, held: int, predictions: Array) -> None:
-        if held != len(predictions):
-            raise ValueError(f"the loss describes {held} rows, but is given {len(predictions)}")
+    nuisance: Subspace
+    loss: Loss
+
+    def take(self, rows: Array, total: int) -> "RowBound":
+        self.check_length(total)
+        return dataclasses.replace(self, nuisance=self.nuisance.take(rows))
+
+    def check_length(self, n: int) -> None:
+        if (held := len(nuisances(self.nuisance)[0].data)) != n:
+            raise ValueError(f"the loss describes {held} rows, but is given {n}")
+
+    @abc.abstractmethod
+    def __call__(self, predictions: Array, targets: Array) -> Array: ...
 
 
 @pytree
 class _WorstGroup(RowBound):
-    codes: Array
-    loss: Loss
-    count: int = static()
-
+    @precise
     def __call__(self, predictions: Array, targets: Array) -> Array:
-        self._check_length(len(self.codes), predictions)
+        self.check_length(n := len(predictions))
         rows = self.loss(predictions, targets)
-        if rows.shape[:1] != predictions.shape[:1]:
+        if rows.shape[:1] != (n,):
             raise ValueError("worst_group needs a loss that returns one value for each row")
-        rows = rows.reshape(len(rows), -1).mean(axis=1)
-        sums = jax.ops.segment_sum(rows, self.codes, self.count)
-        sizes = jax.ops.segment_sum(jnp.ones_like(rows), self.codes, self.count)
-        return jnp.max(sums / jnp.maximum(sizes, 1), where=sizes > 0, initial=-jnp.inf)
+        members = self.nuisance.columns(n, rows.dtype)
+        sums, sizes = rows.reshape(n, -1).mean(axis=1) @ members, members.sum(axis=0)
+        return jnp.max(sums / jnp.maximum(sizes, 1), where=sizes != 0, initial=-jnp.inf)
 
 
 @pytree
 class _LeakagePenalty(RowBound):
-    nuisance: Subspace
     weight: Array
-    loss: Loss
-    rows: int = static()
 
     @precise
     def __call__(self, predictions: Array, targets: Array) -> Array:
-        self._check_length(self.rows, predictions)
-        design = Design.of(self.nuisance, self.rows, predictions.dtype)
-        leak = design.explained(predictions.reshape(self.rows, -1)).mean()
+        self.check_length(n := len(predictions))
+        design = Design.of(self.nuisance, n, predictions.dtype)
+        leak = design.explained(predictions.reshape(n, -1)).mean()
         return jnp.mean(self.loss(predictions, targets)) + self.weight.astype(leak.dtype) * leak
 
 
@@ -98,8 +104,7 @@ def worst_group(labels: ArrayLike, loss: Loss = squared_error, levels: int | Non
 
     With `levels`, the labels are integer codes below it, and may be traced.
     """
-    (part,) = nuisances(groups(labels, levels=levels))
-    return _WorstGroup(part.data, Encoder.of(loss), part.size)
+    return _WorstGroup(groups(labels, levels=levels), Encoder.of(loss))
 
 
 def leakage_penalty(
@@ -110,8 +115,5 @@ def leakage_penalty(
     The penalty has the units of squared error, so with that loss the weight has none. `z` and
     `given` describe the validation rows, and are read as `jshort.leakage` reads them.
     """
-    nuisance = infer("z", z, given)
-    rows = len(nuisances(nuisance)[0].data)
-    return _LeakagePenalty(
-        nuisance, check.positive("weight", weight, zero=True), Encoder.of(loss), rows
-    )
+    amount = check.positive("weight", weight, zero=True)
+    return _LeakagePenalty(infer("z", z, given), Encoder.of(loss), amount)

@@ -19,19 +19,21 @@ def squared_distances(
 ) -> Float[Array, "n m"]:
     """Σₖ wₖ (aᵢₖ − bⱼₖ)²."""
     if a.shape[1] <= FEW_FEATURES:
-        terms = (w * (u[:, None] - v[None]) ** 2 for u, v, w in zip(a.T, b.T, weights, strict=True))
-        return sum(terms, start=jnp.zeros((), a.dtype))
+        return _subtract(a.T, b.T, weights)
     norms_a, norms_b, products = _expand(a, b, weights)
     norms = norms_a + norms_b
-    distances = jnp.where(norms - 2 * products > 8 * eps(a) * norms, norms - 2 * products, 0)
-
-    def subtract(_: tuple) -> tuple:
-        return False, jnp.sum(weights[None, None] * (a[:, None] - b[None]) ** 2, axis=-1)
-
-    # The expansion cancels when close rows are far from the centre. A loop of at most one turn
-    # is a conditional that vmap does not turn into both branches.
+    # The expansion cancels when close rows are far from the centre. We then subtract after all,
+    # in a loop that otherwise has no turns: vmap would make a conditional run both branches.
     cancels = jnp.minimum(norms_a.max(), norms_b.max()) > eps(a) ** (-1 / 3)
-    return jax.lax.while_loop(lambda state: state[0], subtract, (cancels, distances))[1]
+    trusted = ~cancels & ~(norms - 2 * products <= 8 * eps(a) * norms)
+    turns = -(-a.shape[1] // FEW_FEATURES)
+
+    def add(turn: Array, distances: Array) -> Array:
+        features = turn * FEW_FEATURES + jnp.arange(FEW_FEATURES)
+        taken = (jnp.take(v, features, axis=0, fill_value=0) for v in (a.T, b.T, weights))
+        return distances + _subtract(*taken)
+
+    return jax.lax.fori_loop(0, turns * cancels, add, jnp.where(trusted, norms - 2 * products, 0))
 
 
 @squared_distances.defjvp
@@ -40,6 +42,12 @@ def _squared_distances_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Arra
     """Differentiate the expansion, whose backward pass is two thin products."""
     norms_a, norms_b, products = jax.jvp(_expand, primals, tangents)[1]
     return keeping_rule(squared_distances)(*primals), norms_a + norms_b - 2 * products
+
+
+def _subtract(a: Float[Array, "d n"], b: Float[Array, "d m"], weights: Array) -> Array:
+    """Unrolled, so that it fuses into one pass. A sum over an axis would store all n·m·d terms."""
+    terms = (w * (u[:, None] - v[None]) ** 2 for u, v, w in zip(a, b, weights, strict=True))
+    return sum(terms, start=jnp.zeros((), a.dtype))
 
 
 def _expand(a: Array, b: Array, weights: Array) -> tuple[Array, Array, Array]:

@@ -3,13 +3,12 @@
 import dataclasses
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jshort import _checks as check
 from jshort._blocks import map_rows
-from jshort._jax import pytree, static
+from jshort._jax import as_type, pytree, static
 from jshort.kernels.base import Kernel, Rows, Wrapper
 from jshort.kernels.encoder import Encoder
 from jshort.kernels.standard import Linear
@@ -58,12 +57,8 @@ class FeatureMap(Wrapper):
     def features(self, x: Array, dtype: Any) -> Array:
         """`fn(x)`, in batches. Integers, such as tokens, reach `fn` as they are."""
 
-        def promoted(array: Any) -> Any:
-            floating = jnp.issubdtype(jnp.asarray(array).dtype, jnp.floating)
-            return jnp.asarray(array, dtype) if floating else array
-
         def batch(inputs: Array) -> Array:
-            result = jnp.asarray(jax.tree.map(promoted, self.fn)(inputs))
+            result = jnp.asarray(as_type(self.fn, dtype)(inputs))
             if result.shape[:1] != inputs.shape[:1]:
                 raise ValueError(
                     "a feature map must return one row for each input, but turned shape "
@@ -71,7 +66,7 @@ class FeatureMap(Wrapper):
                 )
             return result.astype(dtype)
 
-        return map_rows(batch, promoted(x), self.batch_size)
+        return map_rows(batch, as_type(x, dtype), self.batch_size)
 
     def encode(self, x: Array, dtype: Any) -> Rows:
         return self.base.encode(self.features(x, dtype), dtype)

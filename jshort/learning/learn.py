@@ -2,7 +2,7 @@
 
 import dataclasses
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 import jax
@@ -17,13 +17,13 @@ from jshort import _checks as check
 from jshort._jax import compiled, is_traced, pytree
 from jshort._progress import Progress
 from jshort.kernels.base import Kernel
-from jshort.kernels.encoder import Encoder
 from jshort.learning import frozen
 from jshort.learning.loop import State, default_optimizer, minimise
-from jshort.learning.objective import TRAINABLE, HeldOut, Objective
+from jshort.learning.objective import TRAINABLE, HeldOut, Minibatches, Objective
 from jshort.learning.removal import Keep, Removal
-from jshort.losses import Loss, RowBound, squared_error
+from jshort.losses import Loss, RowBound
 from jshort.ridge.model import Model
+from jshort.ridge.path import Path
 from jshort.ridge.problem import Problem
 from jshort.ridge.task import Task
 from jshort.solvers.space import Solver
@@ -86,6 +86,11 @@ class Result:
         return self.removal.effects(self.problem)
 
     @property
+    def path(self) -> Path:
+        """The fit before and after each effect."""
+        return self.removal.path(self.problem)
+
+    @property
     def kernel(self) -> Kernel:
         return self.problem.task.kernel
 
@@ -111,6 +116,8 @@ def learn(
     sample_weight: ArrayLike | None = None,
     keep: ArrayLike | None = None,
     early_stopping: EarlyStopping | None = None,
+    batch_size: int | None = None,
+    key: Array | None = None,
     progress: Progress = False,
 ) -> Result:
     """Learn how much of each part of `subspace` to remove, by descending the validation loss.
@@ -127,6 +134,10 @@ def learn(
             `jshort.losses`. Its mean is minimised. Squared error by default.
         keep: The fixed share to keep when neither strengths nor effects are trained; 0 by default.
         early_stopping: Choose the iterate, and when to stop, on other rows.
+        batch_size: When training the kernel, fit each step's head on this many random training
+            rows, and measure it on at most as many validation rows. The result is then the last
+            iterate, or the best under `early_stopping`, with its head fitted on all the rows.
+        key: The random key for those batches; a fixed one by default.
         progress: True for a bar, or a function of the steps done and the total.
 
     Warns:
@@ -136,22 +147,28 @@ def learn(
     trained = _checked_train(train, task, keep)
     fixed_keep = Keep(check.cast(check.fraction("keep", 0 if keep is None else keep), task.dtype))
     steps = patience = check.count("steps", steps)
-    if not isinstance(validation, tuple | list) or len(validation) != 2:
-        raise ValueError("validation must be a pair (x, y)")
-    held_out = [_held_out("validation", task, *validation, loss)]
+    held_out = [HeldOut.checked("validation", task, validation, loss)]
     if (stop := early_stopping) is not None:
         if stop.loss is None and isinstance(loss, RowBound):
             raise ValueError(
                 "this loss holds the validation rows' labels; give EarlyStopping its own"
             )
-        held_out.append(_held_out("early_stopping", task, stop.x, stop.y, stop.loss or loss))
+        held_out.append(
+            HeldOut.checked("early_stopping", task, (stop.x, stop.y), stop.loss or loss)
+        )
         patience = check.count("patience", stop.patience)
 
     inner, rows = task, tuple(held_out)
     if peeled := "kernel" in trained and frozen.has_frozen_encoder(task.kernel):
         inner, rows = frozen.encode_once(task, rows)
     objective = Objective.of(inner, fixed_keep, rows, trained)
-    state = minimise(objective, optimizer or default_optimizer(steps), steps, patience, progress)
+    descended = objective
+    if batch_size is not None:
+        if "kernel" not in trained:
+            raise ValueError("batch_size is for training the kernel; other steps are already cheap")
+        key = jax.random.key(0) if key is None else key
+        descended = Minibatches(objective, key, check.count("batch_size", batch_size))
+    state = minimise(descended, optimizer or default_optimizer(steps), steps, patience, progress)
     result = _result(objective, state)
     if peeled:
         problem, model = frozen.restore(task, result.problem, result.model)
@@ -208,15 +225,3 @@ def _checked_train(train: str | Iterable[str], task: Task, keep: Any) -> frozens
             "hides its weights: pass a module, or jax.tree_util.Partial(function, weights)"
         )
     return names
-
-
-def _held_out(name: str, task: Task, x: Any, y: Any, loss: Callable | None) -> HeldOut:
-    rows = check.rows_like(f"{name} x", x, task.x.shape[1:], task.dtype)
-    targets = check.inputs(check.rows(f"{name} y", y), task.dtype)
-    check.same_length(**{f"{name} x": rows, f"{name} y": targets})
-    loss = squared_error if loss is None else loss
-    if not callable(loss):
-        raise ValueError(
-            f"loss must be a function, such as jshort.losses.cross_entropy; got {loss!r}"
-        )
-    return HeldOut(rows, targets, Encoder.of(loss))

@@ -1,6 +1,6 @@
 """The validation loss as a function of what is trained, recomputing only what has changed."""
 
-from collections.abc import Callable
+import dataclasses
 from typing import Any
 
 import jax
@@ -9,9 +9,12 @@ from jax import Array
 from jax.lax import stop_gradient
 from jaxtyping import Float
 
+from jshort import _checks as check
 from jshort._jax import compiled, pytree, safe_rsqrt, static
 from jshort.kernels.base import Rows
+from jshort.kernels.encoder import Encoder
 from jshort.learning.removal import Keep, Removal
+from jshort.losses import Loss, RowBound, squared_error
 from jshort.operators.spectral import projector
 from jshort.ridge.basis import spanning_vectors
 from jshort.ridge.fitting import prepared
@@ -41,7 +44,24 @@ class HeldOut:
 
     x: Array
     y: Array
-    loss: Callable[[Array, Array], Array]
+    loss: Loss
+
+    @classmethod
+    def checked(cls, name: str, task: Task, rows: Any, loss: Loss | None) -> "HeldOut":
+        if not isinstance(rows, tuple | list) or len(rows) != 2:
+            raise ValueError(f"{name} must be a pair (x, y)")
+        x = check.rows_like(f"{name} x", rows[0], task.x.shape[1:], task.dtype)
+        y = check.inputs(check.rows(f"{name} y", rows[1]), task.dtype)
+        check.same_length(**{f"{name} x": x, f"{name} y": y})
+        if not (loss is None or callable(loss)):
+            raise ValueError(
+                f"loss must be a function, such as those in jshort.losses; got {loss!r}"
+            )
+        return cls(x, y, loss if isinstance(loss, RowBound) else Encoder.of(loss or squared_error))
+
+    def take(self, rows: Array) -> "HeldOut":
+        loss = self.loss.take(rows, len(self.x)) if isinstance(self.loss, RowBound) else self.loss
+        return HeldOut(self.x[rows], self.y[rows], loss)
 
     def measure(self, predictions: Array) -> Array:
         return jnp.mean(self.loss(predictions, self.y)).astype(predictions.dtype)
@@ -135,6 +155,32 @@ class Objective:
         return _fix_space(task, (), False) if self.fixed.space is None else self.fixed
 
 
+@pytree
+class Minibatches:
+    """The objective with the head fitted, and the loss measured, on fresh random rows each step."""
+
+    whole: Objective
+    key: Array
+    size: int = static()
+
+    def initial(self) -> Parameters:
+        return self.whole.initial()
+
+    def __call__(self, params: Parameters, step: Array) -> tuple[Array, Array]:
+        task, (validation, *stopping) = self.whole.task, self.whole.held_out
+        for_head, for_loss = jax.random.split(jax.random.fold_in(self.key, step))
+        if (n := len(task.x)) > self.size:
+            # The ridge is on the summed loss, so a share of the rows takes that share of it.
+            task = task.take(jax.random.randint(for_head, (self.size,), 0, n))
+            task = task.replace(ridge=task.ridge * (self.size / n))
+        if (n := len(validation.x)) > self.size:
+            validation = validation.take(jax.random.randint(for_loss, (self.size,), 0, n))
+        batch = dataclasses.replace(self.whole, task=task, held_out=(validation, *stopping))
+        loss, score = batch(params, step)
+        # The least of many noisy losses is luck. Without fixed rows to rank them, later is better.
+        return loss, score if stopping else -step.astype(score.dtype)
+
+
 @compiled("factorise")
 def _fix_space(task: Task, held_out: tuple[HeldOut, ...], factorise: bool) -> Fixed:
     space = task.space()
@@ -153,6 +199,10 @@ def _tilted(space: Space, span: Span, tilt: Array) -> Span:
 
     Vectors that are redundant stay so, or the first step would add a direction of pure noise.
     """
+    if tilt.shape != span.coef.shape:
+        raise ValueError(
+            "training directions in batches needs explicit features, fewer than a batch"
+        )
     spectrum = space.spectrum(span)
     real = projector(span.values.T @ span.coef, spectrum, stop_gradient(spectrum.values) > 0)
     squares = jnp.mean(span.coef**2, axis=0, keepdims=True)

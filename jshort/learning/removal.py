@@ -20,9 +20,10 @@ from jaxtyping import Float
 from jshort import _checks as check
 from jshort._jax import compiled, eps, identity, pytree
 from jshort.operators.effects import saturate
-from jshort.operators.recursion import recurse
+from jshort.operators.recursion import Trajectory, recurse
 from jshort.operators.spectral import rounding
 from jshort.ridge.model import Model
+from jshort.ridge.path import Path
 from jshort.ridge.problem import Problem
 
 
@@ -57,8 +58,7 @@ class Removal:
 
     @compiled()
     def core(self, problem: Problem) -> Float[Array, "k k"]:
-        half = saturate(self._penalty(problem))
-        return identity(half) - half @ half.T
+        return _core(self._penalty(problem))
 
     @compiled()
     def effects(self, problem: Problem) -> Float[Array, "parts k k"]:
@@ -70,6 +70,15 @@ class Removal:
 
         first = identity(problem.reduced.w)
         return recurse(effect, self._penalties(problem), first).effects
+
+    @compiled()
+    def path(self, problem: Problem) -> Path:
+        """`problem.path(self.effects(problem))`, but accurate in float32 at any strength."""
+        sizes, penalty = problem.reduced.layout.sizes, self._penalty(problem)
+        applied = np.repeat(np.tri(len(sizes) + 1, len(sizes), -1, penalty.dtype), sizes, axis=1)
+        penalties = penalty[None] * applied[:, None]
+        steps = Trajectory(self.effects(problem), jax.vmap(_core)(penalties), jnp.array(True))
+        return Path.of(problem, steps, jax.vmap(problem.reduced.for_penalty)(penalties))
 
     @compiled()
     def remaining(self, problem: Problem) -> Float[Array, " parts"]:
@@ -138,6 +147,9 @@ class Keep:
     def solve(self, problem: Problem) -> Model:
         return problem.keep(self.fraction)
 
+    def path(self, problem: Problem) -> Path:
+        return problem.keep_path(self.fraction[None])
+
     @compiled()
     def core(self, problem: Problem) -> Float[Array, "k k"]:
         return problem.reduced.core_for_keep(self.fraction)
@@ -151,6 +163,12 @@ class Keep:
         bases = problem.reduced.layout.bases
         left = jnp.sum(bases * (self.core(problem)[None] @ bases), axis=1)
         return _mean(left, _real_columns(problem), empty=1)
+
+
+def _core(penalty: Array) -> Array:
+    """(I + LLᵀ)⁻¹."""
+    half = saturate(penalty)
+    return identity(half) - half @ half.T
 
 
 def _root_of_remaining(root_odds: Array) -> Array:

@@ -12,8 +12,16 @@ from numpy.typing import ArrayLike
 
 from jshort import _checks as check
 from jshort._jax import compiled, identity, poison, pytree, symmetric
-from jshort.operators.effects import is_effect, not_effect
-from jshort.operators.spectral import Matrix, Spectrum, is_positive, not_positive, root, rounding
+from jshort.operators.effects import is_effect, not_effect, orthonormalize
+from jshort.operators.spectral import (
+    Matrix,
+    Spectrum,
+    inverse_root,
+    is_positive,
+    not_positive,
+    root,
+    rounding,
+)
 
 
 @pytree
@@ -34,6 +42,55 @@ class Trajectory:
     def residuals(self) -> Float[Array, "N d d"]:
         """What each step removed: Rₙ − Rₙ₊₁ = Rₙ^½ Tₙ₊₁ Rₙ^½."""
         return -jnp.diff(self.operators, axis=-3)
+
+    def energy(self, task: ArrayLike) -> Float[Array, " N+1"]:
+        """tr(B Rₙ), for a task operator B of shape (d, d), or B = bbᵀ for a functional b, (d,)."""
+        operator = task_operator(task, self.operators.shape[-1])
+        return jnp.sum(self.operators * operator[None], axis=(-2, -1))
+
+    def remaining(self, basis: ArrayLike) -> Float[Array, " N+1"]:
+        """The largest weight ⟨u, Rₙu⟩ left on a unit vector in the span of `basis`'s columns.
+
+        The effects have exhausted that subspace when this reaches 0.
+        """
+        return _remaining(*check.floats(self.operators, columns(basis, self.operators.shape[-1])))
+
+    def norm(self, u: ArrayLike) -> Float[Array, " N+1"]:
+        """√⟨u, Rₙ⁻¹u⟩, the norm of x ↦ ⟨u, φ(x)⟩ under Kₙ. It is infinite off the range of Rₙ."""
+        vector = columns(check.numbers("u", u, (1,)), self.operators.shape[-1], "u")
+        operators, vector = check.floats(self.operators, vector)
+        return jnp.sqrt(squared_norms(operators, vector, jnp.sum(vector**2, axis=0))[:, 0])
+
+
+def task_operator(task: ArrayLike, size: int | None = None) -> Matrix:
+    array = check.numbers("task", task, (1, 2))
+    return check.square("task", array[:, None] * array[None] if array.ndim == 1 else array, 2, size)
+
+
+def columns(basis: ArrayLike, size: int, name: str = "basis") -> Float[Array, "d k"]:
+    array = check.rows(name, basis, (1, 2))
+    if len(array) != size:
+        raise ValueError(f"{name} must have {size} rows, but has shape {array.shape}")
+    return array.reshape(size, -1)
+
+
+@compiled()
+def _remaining(operators: Array, basis: Array) -> Array:
+    q = orthonormalize(basis)
+    return jnp.maximum(jnp.linalg.eigvalsh(q.T[None] @ operators @ q[None])[:, -1], 0)
+
+
+@compiled()
+def squared_norms(operators: Array, u: Float[Array, "d t"], sizes: Array) -> Float[Array, "N t"]:
+    """⟨u, R⁻¹u⟩ for each operator and column. Rounding is judged against the squared `sizes`."""
+
+    def under(r: Matrix) -> Array:
+        spectrum = Spectrum.of(r).cut()
+        outside = spectrum.compose((spectrum.values == 0).astype(r.dtype)) @ u
+        in_range = jnp.sum(outside**2, axis=0) <= rounding(r) * sizes
+        return jnp.where(in_range, jnp.sum((inverse_root(r, spectrum) @ u) ** 2, axis=0), jnp.inf)
+
+    return jax.lax.map(under, operators)
 
 
 def recurse(choose: Callable[[Matrix, Any], Matrix], inputs: Any, r0: Matrix) -> Trajectory:

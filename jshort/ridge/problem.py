@@ -1,5 +1,6 @@
 """A factorised problem, from which the model for any core follows at k×k cost."""
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Float
@@ -8,7 +9,9 @@ from numpy.typing import ArrayLike
 from jshort import _checks as check
 from jshort._jax import compiled, poison, pytree, static
 from jshort.operators.effects import is_effect, not_effect
+from jshort.operators.recursion import Trajectory, follow
 from jshort.ridge.model import Model
+from jshort.ridge.path import Path
 from jshort.ridge.reduced import Gain, Reduced, Reduction
 from jshort.ridge.task import Task
 
@@ -65,6 +68,40 @@ class Problem:
         model = _keep(self, check.cast(check.fraction("keep", fraction), self.task.dtype))
         return check.require(model.ok, model, self.task.failure)
 
+    def path(self, effects: ArrayLike) -> Path:
+        """The fit after each of `effects`, of shape (N, k, k), applied in turn from A₀ = I."""
+        stack = check.cast(check.square("effects", effects, 3, self.rank), self.task.dtype)
+        path = _path(self, stack)
+        return check.require(
+            path.ok,
+            path,
+            lambda: self.task.failure() if path.trajectory.ok else not_effect("effects", stack),
+        )
+
+    def keep_path(self, keeps: ArrayLike) -> Path:
+        """The path from the plain fit through each of `keeps`, which must not increase.
+
+        Its steps move the predictions evenly if `keeps` are even, which equal strengths do not.
+        """
+        shares = check.cast(check.fraction("keeps", keeps, (1,)), self.task.dtype)
+        path = _keep_path(self, shares)
+        return check.require(
+            path.ok,
+            path,
+            lambda: (
+                self.task.failure() if path.trajectory.ok else ValueError("keeps must not increase")
+            ),
+        )
+
+    @compiled()
+    def covariance(self) -> Float[Array, "k k"]:
+        """The uncentred feature covariance of the training rows, in the core's coordinates.
+
+        It is the task operator for covariance shorting and for `greedy`.
+        """
+        psi, weights = self.reduction.coordinates.evaluate(self.task.x), self.task.row_weights()
+        return jnp.einsum("n,npi,npj->ij", weights / weights.sum(), psi, psi)
+
     def coordinates(self, x: ArrayLike) -> Array:
         """ψ(x): the features' coordinates in the subspace, (n, k) or (n, outputs, k)."""
         p = self.task.kernel.outputs
@@ -109,3 +146,20 @@ def _solve(problem: Problem, core: Array) -> Model:
 @compiled()
 def _keep(problem: Problem, fraction: Array) -> Model:
     return problem.model(problem.reduced.for_keep(fraction))
+
+
+@compiled()
+def _path(problem: Problem, effects: Array) -> Path:
+    steps = follow(effects, None)
+    return Path.of(problem, steps, jax.vmap(problem.reduced.for_core)(steps.operators))
+
+
+@compiled()
+def _keep_path(problem: Problem, keeps: Array) -> Path:
+    reduced, keeps = problem.reduced, jnp.concatenate([jnp.ones(1, keeps.dtype), keeps])
+    steps = Trajectory(
+        effects=jax.vmap(reduced.effect_between)(keeps[:-1], keeps[1:]),
+        operators=jax.vmap(reduced.core_for_keep)(keeps),
+        ok=jnp.all(jnp.diff(keeps) <= 0),
+    )
+    return Path.of(problem, steps, jax.vmap(reduced.for_keep)(keeps))

@@ -60,6 +60,13 @@ class Reduced:
         core = jnp.linalg.solve(kept + (1 - fraction) * identity(kept), kept)
         return symmetric(frame @ core @ frame.T)
 
+    def effect_between(self, before: Array, after: Array) -> Float[Array, "k k"]:
+        """T = I − A′A⁻¹ takes the core for one keep to the next, since they commute."""
+        eye, frame = identity(self.w), self.layout.frame
+        old, new = (share * self.w + (1 - share) * eye for share in (before, after))
+        left = after / jnp.where(before > 0, before, 1) * jnp.linalg.solve(new, old)
+        return eye - symmetric(frame @ left @ frame.T)
+
     def _vetted(self, gain: Array) -> Gain:
         """An error δ in W changes μ by Γ δ μ."""
         sensitivity = jnp.abs(stop_gradient(gain).diagonal()) * self.noise

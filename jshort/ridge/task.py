@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.lax import stop_gradient
+from jaxtyping import Float
 
 from jshort import _checks as check
 from jshort._jax import pytree, static
@@ -50,7 +51,7 @@ class Task:
         if kernel.outputs > 1 and y.shape[1:] != (kernel.outputs,):
             raise ValueError(f"the kernel has {kernel.outputs} outputs, but y has shape {y.shape}")
         if subspace is None:
-            subspace = covariates(np.zeros(len(x)))
+            subspace = nothing(len(x))
         if not isinstance(subspace, Subspace):
             raise ValueError(
                 "subspace must come from jshort.subspaces, such as subspaces.covariates(z) for "
@@ -83,6 +84,15 @@ class Task:
     def replace(self, **changes: Any) -> "Task":
         return dataclasses.replace(self, **changes)
 
+    def take(self, rows: Any) -> "Task":
+        """The same fit on some of the rows, given as a slice or as indices."""
+        weights = None if self.weights is None else self.weights[rows]
+        subspace = self.subspace.take(rows)
+        return self.replace(x=self.x[rows], y=self.y[rows], subspace=subspace, weights=weights)
+
+    def row_weights(self) -> Array:
+        return jnp.ones(len(self.x), self.dtype) if self.weights is None else self.weights
+
     def sample(self) -> Sample:
         n = len(self.x)
         targets = jnp.reshape(self.y, (n, self.kernel.outputs, -1))
@@ -94,12 +104,18 @@ class Task:
     def invert(self, space: Space) -> Inverse:
         return self.solver.invert(stop_gradient(space), stop_gradient(self.ridge))
 
-    def reduce(self) -> Reduction:
+    def reduce(self, space: Space | None = None) -> Reduction:
         """The one large solve."""
-        space = self.space()
+        space = self.space() if space is None else space
         return reduce(
             space, *spanning_vectors(space, self.subspace), self.ridge, self.invert(space)
         )
+
+    def smooth(self, targets: Float[Array, "n p t"]) -> tuple[Array, Float[Array, "n p t"]]:
+        """`Space.smoothed`, and the values of the plain fit to other targets."""
+        task = self.replace(y=targets.reshape(len(targets), -1), subspace=nothing(len(targets)))
+        space = task.space()
+        return space.smoothed(), task.reduce(space).functions.columns(slice(-1)).evaluate(task.x)
 
     def failure(self) -> Exception:
         wider = "" if self.dtype == np.float64 else ", or compute in float64 (jax.enable_x64)"
@@ -108,6 +124,11 @@ class Task:
             f"small for this Gram matrix in {self.dtype} precision, or the kernel's values are not "
             f"finite. Raise the ridge or rescale the features{wider}"
         )
+
+
+def nothing(n: int) -> Subspace:
+    """A constant nuisance spans only a null direction."""
+    return covariates(np.zeros(n, np.float32))
 
 
 def _checked_weights(sample_weight: Any) -> Array:

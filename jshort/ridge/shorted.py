@@ -1,0 +1,75 @@
+"""The shorted kernel and the residual kernels, as kernels like any other."""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jaxtyping import Float
+from numpy.typing import ArrayLike
+
+from jshort import _checks as check
+from jshort._jax import as_type, compiled, identity, poison, pytree, static, symmetric
+from jshort.kernels.base import Kernel, Rows, validated
+from jshort.kernels.expansion import Expansion
+from jshort.operators.effects import is_effect, not_effect
+from jshort.ridge.basis import orthonormal_basis, spanning_vectors
+from jshort.ridge.task import Task
+from jshort.solvers.space import Solver
+from jshort.subspaces.base import Subspace
+
+
+@pytree
+class Shorted(Kernel):
+    """K(x, x′) − ψ(x)ᵀ D ψ(x′) or, for a residual kernel, ψ(x)ᵀ D ψ(x′) alone."""
+
+    coordinates: Expansion
+    removed: Float[Array, "k k"]
+    residual: bool = static(default=False)
+
+    @property
+    def outputs(self) -> int:
+        return self.coordinates.kernel.outputs
+
+    def encode(self, x: Array, dtype: Any) -> Rows:
+        coordinates = as_type(self.coordinates, dtype)
+        rows = coordinates.kernel.encode(x, dtype)
+        return rows, coordinates.at_encoded(rows)
+
+    def gram(self, a: Rows, b: Rows) -> Array:
+        left, right = (psi.reshape(-1, psi.shape[-1]) for psi in (a[1], b[1]))
+        removed = left @ self.removed.astype(left.dtype) @ right.T
+        return removed if self.residual else self.coordinates.kernel.gram(a[0], b[0]) - removed
+
+
+def shorted_kernel(
+    kernel: Kernel, x: ArrayLike, subspace: Subspace, core: ArrayLike, solver: Solver | None = None
+) -> Kernel:
+    """The kernel K − ψᵀ(I − A)ψ, with `subspace` resolved against `kernel` and the rows `x`.
+
+    `core` is A: (k, k), or a number that stands for that multiple of the identity.
+    """
+    rows = check.rows("x", x)
+    no_targets = np.zeros((len(rows), validated(kernel).outputs), check.float_type(rows))
+    coordinates, ok = _coordinates(
+        Task.checked(kernel, rows, no_targets, subspace, 1, True, solver)
+    )
+    k, matrix = coordinates.coef.shape[1], check.numbers("core", core, (0, 2))
+    matrix = matrix * np.eye(k) if matrix.ndim == 0 else check.square("core", matrix, size=k)
+    matrix = check.cast(matrix, coordinates.coef.dtype)
+    shorted, valid = _shorted(coordinates, matrix)
+    check.require(ok, shorted, lambda: check.NumericalError("the kernel's values are not finite"))
+    return check.require(valid, shorted, lambda: not_effect("core", matrix, "A"))
+
+
+@compiled()
+def _coordinates(task: Task) -> tuple[Expansion, Array]:
+    space = task.space()
+    basis, layout = orthonormal_basis(space, *spanning_vectors(space, task.subspace))
+    return space.expansion(basis).mix(layout.frame.T), jnp.isfinite(basis.values).all()
+
+
+@compiled()
+def _shorted(coordinates: Expansion, core: Array) -> tuple[Shorted, Array]:
+    valid = is_effect(core)
+    return Shorted(coordinates, poison(valid, identity(core) - symmetric(core))), valid
