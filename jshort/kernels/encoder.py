@@ -5,6 +5,7 @@ networks has imported them, and nobody else needs them.
 """
 
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -29,6 +30,7 @@ class Encoder:
 
     @classmethod
     def of(cls, fn: Any) -> "Encoder":
+        fn = _map_nodes(_Graph.of, _is_flax, fn)
         leaves, structure = jax.tree.flatten(fn)
         roles = tuple(_roles(fn))
         weights, state, constants = (
@@ -42,17 +44,44 @@ class Encoder:
         """The callable as it was given, with the current weights."""
         state = [jax.lax.stop_gradient(leaf) for leaf in self.state]
         sources = [iter(self.weights), iter(state), iter(self.constants)]
-        return self.structure.unflatten([next(sources[role]) for role in self.roles])
+        fn = self.structure.unflatten([next(sources[role]) for role in self.roles])
+        return _map_nodes(_Graph.merged, lambda node: isinstance(node, _Graph), fn)
 
     def __call__(self, *inputs: Array) -> Array:
         """Run in inference mode. A kernel must depend on its two rows, not on a batch or a key."""
         fn = self.module
-        for node in jax.tree.leaves(fn, is_leaf=lambda node: _is(node, "flax.nnx", "Module")):
-            if _is(node, "flax.nnx", "Module"):
+        for node in jax.tree.leaves(fn, is_leaf=_is_flax):
+            if _is_flax(node):
                 node.eval()
         if "equinox" in sys.modules:
             fn = sys.modules["equinox"].nn.inference_mode(fn)
         return fn(*inputs)
+
+
+@pytree
+class _Graph:
+    """A Flax NNX module, split. Flattening it as a tree would untie the weights that it shares."""
+
+    params: Any
+    rest: Any
+    definition: Any = static()
+
+    @classmethod
+    def of(cls, module: Any) -> "_Graph":
+        nnx = sys.modules["flax.nnx"]
+        definition, params, rest = nnx.split(module, nnx.Param, ...)
+        return cls(params, rest, definition)
+
+    def merged(self) -> Any:
+        return sys.modules["flax.nnx"].merge(self.definition, self.params, self.rest)
+
+
+def _map_nodes(fn: Callable[[Any], Any], chosen: Callable[[Any], bool], tree: Any) -> Any:
+    return jax.tree.map(lambda node: fn(node) if chosen(node) else node, tree, is_leaf=chosen)
+
+
+def _is_flax(node: Any) -> bool:
+    return _is(node, "flax.nnx", "Module")
 
 
 def _is(node: Any, module: str, *names: str) -> bool:
@@ -67,7 +96,9 @@ def _roles(node: Any, trainable: bool = True, in_module: bool = False) -> list[i
         if isinstance(node, jax.Array | np.ndarray | np.generic):
             return [WEIGHT if trainable and jnp.issubdtype(node.dtype, jnp.floating) else STATE]
         return [WEIGHT if isinstance(node, float) and trainable and not in_module else CONSTANT]
-    in_module |= _is(node, "equinox", "Module") or _is(node, "flax.nnx", "Module")
+    if isinstance(node, _Graph):
+        return _roles(node.params, trainable, True) + _roles(node.rest, False, True)
+    in_module |= _is(node, "equinox", "Module")
     if _is(node, "flax.nnx", "Variable"):
         trainable &= _is(node, "flax.nnx", "Param")
     trainable &= not _is(node, "equinox.nn", "State", "StateIndex")
