@@ -41,7 +41,9 @@ def variance_bound(gram: ArrayLike, ridge: ArrayLike, noise_variance: ArrayLike)
     return bounds(*_checked_traces(matrix, ridge), noise_variance, len(matrix))
 
 
-def bounds(trace: Array, squared_trace: Array, noise_variance: ArrayLike, n: int) -> VarianceBound:
+def bounds(
+    trace: Array, squared_trace: Array, noise_variance: ArrayLike, n: Array | int
+) -> VarianceBound:
     unit = check.cast(check.positive("noise_variance", noise_variance, zero=True), trace.dtype) / n
     return VarianceBound(squared_trace * unit, trace * unit)
 

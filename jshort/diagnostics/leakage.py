@@ -3,17 +3,21 @@
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jaxtyping import Float
 from numpy.typing import ArrayLike
 
 from jshort import _checks as check
-from jshort._jax import compiled, eps, pytree
+from jshort._jax import compiled, eps, pytree, safe_rsqrt
 from jshort.operators.spectral import Spectrum, inverse_root
 from jshort.solvers.space import ColumnMoments, centre
 from jshort.subspaces.base import Subspace, Sum
-from jshort.subspaces.nuisance import combination, nuisances
+from jshort.subspaces.nuisance import Groups, combination, nuisances
 from jshort.subspaces.reading import infer
+
+MEASURABLE = 30
+"""The fewest rows on which a group's mean is judged."""
 
 
 @pytree
@@ -22,6 +26,8 @@ class Design:
 
     nuisance: Float[Array, "n k"]
     given: Float[Array, "n g"]
+    contrasts: Float[Array, "n k"]
+    """Inner products with these give each measurable group's difference from the other rows."""
     weights: Float[Array, " n"] | None
 
     @classmethod
@@ -29,8 +35,27 @@ class Design:
         parts = nuisances(subspace)
         given = tuple(g for part in parts if part.given is not None for g in nuisances(part.given))
         conditioned = Sum(tuple(part.conditioned(Sum(given) if given else None) for part in parts))
-        preserved = _basis(Sum(given), n, dtype, weights) if given else jnp.zeros((n, 0), dtype)
-        return cls(_basis(conditioned, n, dtype, weights), preserved, weights)
+        preserved = jnp.zeros((n, 0), dtype)
+        if given:
+            preserved = _orthonormal(_standardised(Sum(given), n, dtype, weights)[0])
+        z, mix = _standardised(conditioned, n, dtype, weights)
+        counted = jnp.ones(n, dtype) if weights is None else (weights > 0).astype(dtype)
+        sizes = jnp.concatenate(
+            [
+                counted @ p.numbers(dtype) if isinstance(p, Groups) else jnp.zeros(p.size, dtype)
+                for p in parts
+            ]
+        )
+        measurable = (sizes >= MEASURABLE) & (counted.sum() - sizes >= MEASURABLE)
+        # A column's own entry in its combination is 1 / ‖indicator‖, which makes z a contrast.
+        own = np.concatenate(
+            [
+                at.start + np.arange(p.size)
+                for p, (_, at) in zip(parts, conditioned.located(), strict=True)
+            ]
+        )
+        contrasts = z * jnp.where(measurable, mix[own, np.arange(len(own))], 0)[None]
+        return cls(_orthonormal(z), preserved, contrasts, weights)
 
     @property
     def freedom(self) -> tuple[Array, Array]:
@@ -49,19 +74,23 @@ class Design:
         total = len(values) if self.weights is None else self.weights.sum()
         return jnp.sum((self.nuisance.T @ self.residuals(values)) ** 2, axis=0) / total
 
-    def leakage(self, values: Float[Array, "n t"], size: Array | None = None) -> Float[Array, " t"]:
-        """Each column's adjusted R², and 0 for one that varies by rounding error alone.
+    def measure(
+        self, values: Float[Array, "n t"], size: Array | None = None
+    ) -> tuple[Array, Array]:
+        """Each column's adjusted R², and its worst gap between a group and the rest, standardised.
 
-        `size` is the magnitude that the error is relative to; by default, the column's own.
+        Both are 0 for a column that varies by rounding error alone, relative to `size`, which
+        defaults to its own largest entry. R² is NaN if the nuisance would fit any column.
         """
         left = self.residuals(values)
         total, explained = jnp.sum(left**2, axis=0), jnp.sum((self.nuisance.T @ left) ** 2, axis=0)
         size = jnp.abs(values).max(axis=0) if size is None else size
         weight = len(values) if self.weights is None else self.weights.sum()
-        constant = total <= weight * (8 * eps(values) * size) ** 2
+        scale = safe_rsqrt(total, ~(total <= weight * (8 * eps(values) * size) ** 2))
         rank, freedom = self.freedom
-        unexplained = 1 - explained / jnp.where(constant, 1, total)
-        return jnp.where(constant, 0, jnp.clip(1 - unexplained * freedom / (freedom - rank), 0, 1))
+        leak = jnp.clip(1 - (1 - explained * scale**2) * freedom / (freedom - rank), 0, 1)
+        gap = jnp.abs(self.contrasts.T @ left).max(axis=0) * scale * weight**0.5
+        return jnp.where(freedom > rank, leak, jnp.nan), gap
 
 
 def leakage(predictions: ArrayLike, z: Any, given: Any = None) -> Float[Array, ""]:
@@ -83,8 +112,8 @@ def leakage(predictions: ArrayLike, z: Any, given: Any = None) -> Float[Array, "
     values, nuisance = check.rows("predictions", predictions, (1, 2)), infer("z", z, given)
     for part in nuisances(nuisance):
         check.same_length(predictions=values, z=part.data)
-    result, ok = _leakage(check.floats(values)[0], nuisance)
-    return check.require(ok, result, lambda: too_few_rows(len(values)))
+    result = _leakage(check.floats(values)[0], nuisance)
+    return check.require(result >= 0, result, lambda: too_few_rows(len(values)))
 
 
 def too_few_rows(n: int) -> ValueError:
@@ -92,16 +121,21 @@ def too_few_rows(n: int) -> ValueError:
 
 
 @compiled()
-def _leakage(values: Array, nuisance: Subspace) -> tuple[Array, Array]:
+def _leakage(values: Array, nuisance: Subspace) -> Array:
     design = Design.of(nuisance, len(values), values.dtype)
-    rank, freedom = design.freedom
-    leak = design.leakage(values.reshape(len(values), -1)).max()
-    return jnp.where(freedom > rank, leak, jnp.nan), freedom > rank
+    return design.measure(values.reshape(len(values), -1))[0].max()
 
 
-def _basis(subspace: Subspace, n: int, dtype: Any, weights: Array | None) -> Array:
+def _standardised(
+    subspace: Subspace, n: int, dtype: Any, weights: Array | None
+) -> tuple[Array, Array]:
+    """The nuisance's unit columns, and the combination that gave them."""
     mean, columns = centre(subspace.columns(n, dtype), weights)
     total = jnp.asarray(n, dtype) if weights is None else weights.sum()
-    z = columns @ combination(subspace, ColumnMoments(total, mean, columns.T @ columns))
+    mix = combination(subspace, ColumnMoments(total, mean, columns.T @ columns))
+    return columns @ mix, mix
+
+
+def _orthonormal(z: Array) -> Array:
     inner = z.T @ z
     return z @ inverse_root(inner, Spectrum.of(inner).cut(32 * eps(z)))

@@ -46,6 +46,8 @@ def _squared_distances_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Arra
 
 def _subtract(a: Float[Array, "d n"], b: Float[Array, "d m"], weights: Array) -> Array:
     """Unrolled, so that it fuses into one pass. A sum over an axis would store all n·m·d terms."""
+    # In a loop that trains the weights, XLA would otherwise hoist and store each difference.
+    a, b, weights = jax.lax.optimization_barrier((a, b, weights))
     terms = (w * (u[:, None] - v[None]) ** 2 for u, v, w in zip(a, b, weights, strict=True))
     return sum(terms, start=jnp.zeros((), a.dtype))
 

@@ -66,7 +66,8 @@ class FeatureMap(Wrapper):
                 )
             return result.astype(dtype)
 
-        return map_rows(batch, as_type(x, dtype), self.batch_size)
+        # On a CPU, XLA differentiates convolutions several times more slowly inside a loop.
+        return map_rows(batch, as_type(x, dtype), self.batch_size, unroll=4)
 
     def encode(self, x: Array, dtype: Any) -> Rows:
         return self.base.encode(self.features(x, dtype), dtype)

@@ -39,16 +39,15 @@ class ShortingLayer:
     @property
     def remaining(self) -> Float[Array, " k"]:
         """The weight left on each direction."""
-        return jax.nn.sigmoid(-self.log_odds)
+        return jax.nn.sigmoid(-self._arrays()[1])
 
     @property
     def effect(self) -> Float[Array, "d d"]:
-        return soft_projection(self.directions, jax.nn.sigmoid(self.log_odds))
+        return soft_projection(self._arrays()[0], 1 - self.remaining)
 
     def __call__(self, features: ArrayLike) -> Float[Array, "... d"]:
         x = check.rows("features", features)
-        directions = check.numbers("directions", self.directions, (2,))
-        log_odds = check.numbers("log_odds", self.log_odds, (1,))
+        directions, log_odds = self._arrays()
         if directions.shape != (x.shape[-1], len(log_odds)):
             raise ValueError(
                 f"directions must have shape {(x.shape[-1], len(log_odds))} for these features "
@@ -56,6 +55,13 @@ class ShortingLayer:
             )
         dtype = check.float_type(x)
         return _apply(*(check.cast(a, dtype) for a in (x, directions, log_odds)))
+
+    def _arrays(self) -> tuple[Array, Array]:
+        """Checked, and unwrapped if they are a framework's parameter objects."""
+        return (
+            check.numbers("directions", jnp.asarray(self.directions), (2,)),
+            check.numbers("log_odds", jnp.asarray(self.log_odds), (1,)),
+        )
 
 
 @compiled()

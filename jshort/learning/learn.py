@@ -168,7 +168,14 @@ def learn(
             raise ValueError("batch_size is for training the kernel; other steps are already cheap")
         key = jax.random.key(0) if key is None else key
         descended = Minibatches(objective, key, check.count("batch_size", batch_size))
-    state = minimise(descended, optimizer or default_optimizer(steps), steps, patience, progress)
+    state = minimise(
+        descended,
+        optimizer or default_optimizer(steps),
+        steps,
+        patience,
+        progress,
+        heavy="kernel" in trained,
+    )
     result = _result(objective, state)
     if peeled:
         problem, model = frozen.restore(task, result.problem, result.model)

@@ -36,8 +36,14 @@ class State:
     scores: Float[Array, " steps"]
     diverged: Bool[Array, ""]
 
-    def running(self, until: Any, patience: Any) -> Array:
-        return (self.step < until) & ~self.diverged & (self.step - self.best_step <= patience)
+    @property
+    def status(self) -> tuple[Array, Array, Array]:
+        return self.step, self.best_step, self.diverged
+
+
+def _running(status: tuple, until: Any, patience: Any) -> Any:
+    step, best_step, diverged = status
+    return (step < until) & ~diverged & (step - best_step <= patience)
 
 
 def minimise(
@@ -46,24 +52,28 @@ def minimise(
     steps: int,
     patience: int,
     progress: Progress,
+    heavy: bool,
 ) -> State:
-    """Stop after `steps`, after `patience` steps without a better score, or on divergence."""
+    """Stop after `steps`, after `patience` steps without a better score, or on divergence.
+
+    `heavy` steps are taken one at a time: on a CPU, XLA differentiates convolutions several times
+    more slowly inside a loop.
+    """
     state = _start(objective, optimizer, steps)
     if is_traced(state, objective):
         return _advance(objective, optimizer, state, steps, patience)
     with reporting(progress, "Learning") as report:
         done, chunk = 0, 1
-        while done < steps:
-            started, until = time.perf_counter(), min(done + chunk, steps)
-            state = _advance(objective, optimizer, state, until, patience)
+        while _running(jax.device_get(state.status), steps, patience):
+            started = time.perf_counter()
+            if heavy:
+                state = _step(objective, optimizer, state)
+            else:
+                state = _advance(objective, optimizer, state, min(done + chunk, steps), patience)
             if is_traced(state):  # the loss closes over a traced value
                 return _advance(objective, optimizer, state, steps, patience)
-            done = int(state.step)
-            report(done, steps)
-            if done < until:
-                break
-            seconds = time.perf_counter() - started
-            chunk = max(1, min(int(chunk * CHUNK_SECONDS / seconds), steps))
+            report(done := int(state.step), steps)
+            chunk = max(1, min(int(chunk * CHUNK_SECONDS / (time.perf_counter() - started)), steps))
     return state
 
 
@@ -106,26 +116,32 @@ def _advance(
     until: int,
     patience: int,
 ) -> State:
-    def take_step(state: State) -> State:
-        i, params = state.step, state.params
-        (loss, score), gradient = jax.value_and_grad(objective, has_aux=True)(params, i)
-        losses, scores = state.losses.at[i].set(loss), state.scores.at[i].set(score)
-        # The optimiser sees the loss in units of its first value, so its scale changes nothing.
-        unit = jnp.where(losses[0] == 0, 1, jnp.abs(losses[0]))
-        gradient = jax.tree.map(lambda g: g / unit, gradient)
-        updates, moments = optax.with_extra_args_support(optimizer).update(
-            gradient,
-            state.optimizer,
-            params,
-            value=loss / unit,
-            grad=gradient,
-            value_fn=lambda params: objective(params, i)[0] / unit,
-        )
-        finite = jnp.isfinite(loss) & jnp.isfinite(score)
-        better = finite & (score <= scores[state.best_step])
-        best = jax.tree.map(lambda new, old: jnp.where(better, new, old), params, state.best)
-        best_step = jnp.where(better, i, state.best_step)
-        params = optax.apply_updates(params, updates)
-        return State(i + 1, params, moments, best, best_step, losses, scores, ~finite)
+    return jax.lax.while_loop(
+        lambda state: _running(state.status, until, patience),
+        lambda state: _step(objective, optimizer, state),
+        state,
+    )
 
-    return jax.lax.while_loop(lambda state: state.running(until, patience), take_step, state)
+
+@compiled("optimizer")
+def _step(objective: Objective, optimizer: optax.GradientTransformation, state: State) -> State:
+    i, params = state.step, state.params
+    (loss, score), gradient = jax.value_and_grad(objective, has_aux=True)(params, i)
+    losses, scores = state.losses.at[i].set(loss), state.scores.at[i].set(score)
+    # The optimiser sees the loss in units of its first value, so its scale changes nothing.
+    unit = jnp.where(losses[0] == 0, 1, jnp.abs(losses[0]))
+    gradient = jax.tree.map(lambda g: g / unit, gradient)
+    updates, moments = optax.with_extra_args_support(optimizer).update(
+        gradient,
+        state.optimizer,
+        params,
+        value=loss / unit,
+        grad=gradient,
+        value_fn=lambda params: objective(params, i)[0] / unit,
+    )
+    finite = jnp.isfinite(loss) & jnp.isfinite(score)
+    better = finite & (score <= scores[state.best_step])
+    best = jax.tree.map(lambda new, old: jnp.where(better, new, old), params, state.best)
+    best_step = jnp.where(better, i, state.best_step)
+    params = optax.apply_updates(params, updates)
+    return State(i + 1, params, moments, best, best_step, losses, scores, ~finite)

@@ -117,7 +117,7 @@ class Path:
 
     def variance_bound(self, noise_variance: ArrayLike) -> VarianceBound:
         """`jshort.variance_bound` at each step, at the cost of `effective_dimension`."""
-        result = bounds(*self._traces(), noise_variance, len(self.problem.task.x))
+        result = bounds(*self._traces(), noise_variance, self.problem.task.row_weights().sum())
         return check.require(jnp.isfinite(result.tight), result, self.problem.task.failure)
 
     @compiled()

@@ -88,9 +88,14 @@ class Reduction:
 def reduce(
     space: Space, span: Span, sizes: tuple[int, ...], ridge: Array, inverse: Inverse
 ) -> Reduction:
-    basis, layout = orthonormal_basis(space, span, sizes)
+    return reduce_in_basis(space, *orthonormal_basis(space, span, sizes), ridge, inverse)
+
+
+def reduce_in_basis(
+    space: Space, basis: Span, layout: Layout, ridge: Array, inverse: Inverse
+) -> Reduction:
     fitted, offset, ok = space.fit(basis, ridge, inverse)
-    t = fitted.coef.shape[1] - sum(sizes)
+    t = fitted.coef.shape[1] - sum(layout.sizes)
     b, w = jnp.split(basis.values.T @ fitted.coef, [t], axis=1)
     noise = space.noise(Vectors(fitted.coef[:, t:], fitted.points))
     return Reduction(

@@ -33,7 +33,9 @@ class Shorted(Kernel):
 
     def encode(self, x: Array, dtype: Any) -> Rows:
         coordinates = as_type(self.coordinates, dtype)
-        rows = coordinates.kernel.encode(x, dtype)
+        rows = coordinates.kernel.encode(
+            check.rows_like("x", x, coordinates.row_shape, dtype), dtype
+        )
         return rows, coordinates.at_encoded(rows)
 
     def gram(self, a: Rows, b: Rows) -> Array:

@@ -115,7 +115,9 @@ class Task:
         """`Space.smoothed`, and the values of the plain fit to other targets."""
         task = self.replace(y=targets.reshape(len(targets), -1), subspace=nothing(len(targets)))
         space = task.space()
-        return space.smoothed(), task.reduce(space).functions.columns(slice(-1)).evaluate(task.x)
+        return space.smoothed(), task.reduce(space).functions.columns(
+            slice(-self.kernel.outputs)
+        ).evaluate(task.x)
 
     def failure(self) -> Exception:
         wider = "" if self.dtype == np.float64 else ", or compute in float64 (jax.enable_x64)"

@@ -278,7 +278,6 @@ def test_the_layer_learns_a_direction_and_its_strength_inside_a_network(train):
     assert net.short.remaining[0] < 0.01
 
 
-@pytest.mark.xfail(raises=ValueError, strict=True, reason="`effect` does not unwrap nnx.Param")
 def test_the_layer_gives_its_effect_inside_a_flax_network():
     layer = jshort.ShortingLayer.init(jax.random.key(0), 4, 1)
     assert_allclose(FlaxShorted(layer).short.effect, layer.effect)
