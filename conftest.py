@@ -7,6 +7,7 @@ from hypothesis import settings
 
 import jshort
 
+jax.config.update("jax_num_cpu_devices", 3)
 jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_numpy_rank_promotion", "raise")
 
@@ -26,3 +27,8 @@ def names_for_docstrings(doctest_namespace):
     doctest_namespace.update(
         np=np, jshort=jshort, kernels=jshort.kernels, subspaces=jshort.subspaces
     )
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("accelerator") and jax.default_backend() == "cpu":
+        pytest.skip("needs a GPU or a TPU")

@@ -17,15 +17,19 @@ from jshort.ridge.model import Model
 from jshort.ridge.path import Path
 from jshort.ridge.problem import Problem
 from jshort.ridge.shorted import shorted_kernel
+from jshort.sweeps.grid import Grid, Setting
+from jshort.sweeps.sweep import sweep
 
 __all__ = [
     "EarlyStopping",
+    "Grid",
     "Model",
     "NumericalError",
     "Path",
     "Problem",
     "Removal",
     "Result",
+    "Setting",
     "ShortingLayer",
     "Trajectory",
     "choose_threshold",
@@ -46,6 +50,7 @@ __all__ = [
     "sqrtm_psd",
     "step",
     "subspaces",
+    "sweep",
     "trajectory",
     "variance_bound",
 ]

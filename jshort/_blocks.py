@@ -37,12 +37,29 @@ def split(rows: Any, most: int) -> Any:
     return jax.tree.map(lambda a: pad(a, blocks * size).reshape(blocks, size, *a.shape[1:]), rows)
 
 
-def map_rows(fn: Callable[[Any], Any], rows: Any, most: int) -> Any:
-    """`fn(rows)` in blocks. The backward pass recomputes each block rather than storing it."""
+def concatenate(pieces: list[Any], size: int) -> Any:
+    """Join pytrees along their rows, and drop the padding past `size`.
+
+    Concrete pieces are joined in NumPy, where new shapes cost no compilation.
+    """
+    if len(pieces) == 1 and length(pieces[0]) == size:
+        return pieces[0]
+    xp = jnp if is_traced(pieces) else np
+    return jax.tree.map(lambda *arrays: xp.concatenate(arrays)[:size], *pieces)
+
+
+def map_rows(fn: Callable[[Any], Any], rows: Any, most: int, unroll: int = 1) -> Any:
+    """`fn(rows)` in blocks. The backward pass recomputes each block rather than storing it.
+
+    Up to `unroll` blocks run without a loop.
+    """
     n = length(rows)
     if n <= most:
         return fn(rows)
-    results = jax.lax.map(jax.checkpoint(fn), split(rows, most))
+    block, looped = jax.checkpoint(fn), n > unroll * most
+    _, results = jax.lax.scan(
+        lambda _, b: (_, block(b)), None, split(rows, most), unroll=not looped
+    )
     return jax.tree.map(lambda a: a.reshape(-1, *a.shape[2:])[:n], results)
 
 
@@ -50,4 +67,5 @@ def map_rows_on_host(fn: Callable[[Any], Array], rows: np.ndarray, most: int) ->
     """`map_rows` for a compiled `fn`, which meets three shapes however many rows there are."""
     size = next(size for size in (1, 32, most) if size >= min(len(rows), most))
     results = [fn(pad(rows[i : i + size], size)) for i in range(0, len(rows), size)]
-    return (jnp if is_traced(results) else np).concatenate(results)[: len(rows)]
+    values = concatenate(results, len(rows))
+    return values if is_traced(values) else np.asarray(values)

@@ -106,7 +106,7 @@ def cast(array: Any, dtype: Any) -> Any:
     return array if array is None or array.dtype == dtype else array.astype(dtype)
 
 
-def inputs(x: Any, dtype: Any) -> Array:
+def inputs(x: Any, dtype: Any) -> Any:
     """Rows for a kernel. Integers stay integers, such as tokens, if JAX can hold them."""
     if jnp.issubdtype(x.dtype, jnp.floating):
         return cast(x, dtype)

@@ -1,4 +1,4 @@
-"""Pictures of a path. Each draws on the matplotlib axes given, or on new ones, and returns them."""
+"""Pictures of paths and sweeps. Each draws on the axes given, or on new ones, and returns them."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -14,6 +14,7 @@ from jshort import _checks as check
 from jshort.diagnostics.leakage import leakage
 from jshort.operators.recursion import Trajectory
 from jshort.ridge.path import Path
+from jshort.sweeps.grid import Grid, Setting
 
 
 def path(
@@ -90,3 +91,24 @@ def _label(ax: Axes, title: str) -> None:
     ax.set_xlabel("Step")
     ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
     ax.spines[["top", "right"]].set_visible(False)
+
+
+def tradeoff(grid: Grid, chosen: Setting | None = None, ax: Axes | None = None) -> Axes:
+    """Every setting of a sweep by its held-out leakage and loss, with the Pareto front."""
+    front = grid.pareto()
+    ax = _or_new(ax)
+    ax.plot(
+        np.ravel(np.asarray(grid.leakage)), np.ravel(grid.loss), ".", color="0.8", label="settings"
+    )
+    ax.plot(*np.array([(s.leakage, s.loss) for s in front]).T, ".-", label="Pareto front")
+    if chosen is not None:
+        ax.plot(np.asarray(chosen.leakage), chosen.loss, "k*", markersize=14, label="chosen")
+    # Most of a grid is far from the front, and the budgets that matter are small.
+    low, high = front[-1].loss, max(front[0].loss, chosen.loss if chosen else 0)
+    margin = max(high - low, 0.1 * high)
+    ax.set_xscale("symlog", linthresh=1e-3)
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.set(xlim=(-2e-4, 1), ylim=(low - 0.1 * margin, high + 0.5 * margin))
+    ax.set(xlabel="Held-out leakage (adjusted R²)", ylabel="Held-out mean squared error")
+    ax.legend(frameon=False)
+    return ax

@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ class Config(Settings):
     rows: PositiveInt
     steps: PositiveInt
     ridge: PositiveFloat
+    peers: list[Literal["PyTorch", "PyTorch, reduced"]]
 
 
 def problem(rows: int) -> tuple[np.ndarray, ...]:
@@ -40,7 +42,8 @@ def with_jshort(config: Config) -> race.Job:
     return lambda: learn(kernel, x, y, subspace, validation, **options).losses
 
 
-def with_pytorch(config: Config) -> race.Job:
+def with_pytorch(config: Config, reduced: bool) -> race.Job:
+    """Autograd through the dense solve or, if `reduced`, through jshort's own k×k algebra."""
     import torch
 
     device = "cuda" if torch.cuda.is_available() else "cpu"
@@ -55,29 +58,41 @@ def with_pytorch(config: Config) -> race.Job:
         alpha = columns @ vectors / values.sqrt() @ vectors.T
         psi, psi_val = gram @ alpha, cross @ alpha
         gram.diagonal().add_(config.ridge)
-        w = config.ridge * psi.T @ torch.linalg.solve(gram, alpha)
+        solved = torch.cholesky_solve(torch.column_stack([y, alpha]), torch.linalg.cholesky(gram))
+        plain, shift = cross @ solved[:, 0], config.ridge * cross @ solved[:, 1:]
+        b, w = psi.T @ solved[:, 0], config.ridge * psi.T @ solved[:, 1:]
         basis = torch.linalg.qr(vectors * values.sqrt() @ vectors.T)[0]
         log_unit = -torch.log(torch.diag(basis.T @ w @ basis)).mean()
+
+        eye = torch.eye(2, dtype=w.dtype, device=device)
+
+        def predict(log_odds: torch.Tensor) -> torch.Tensor:
+            if reduced:
+                return plain - shift @ torch.linalg.solve_ex(w + torch.exp(-log_odds) * eye, b)[0]
+            strength = torch.sigmoid(log_odds)
+            coef = torch.linalg.solve(torch.addmm(gram, -strength * psi, psi.T), y)
+            return cross @ coef - strength * psi_val @ (psi.T @ coef)
 
         log_odds = torch.zeros((), dtype=torch.float64, device=device, requires_grad=True)
         adam = torch.optim.Adam([log_odds], lr=0.3, betas=(0.8, 0.9), eps=1e-15)
         losses = []
         for step in range(config.steps):
             adam.param_groups[0]["lr"] = 0.15 * (1 + math.cos(math.pi * step / config.steps))
-            strength = torch.sigmoid(log_odds + log_unit)
-            coef = torch.linalg.solve(torch.addmm(gram, -strength * psi, psi.T), y)
-            loss = torch.mean((cross @ coef - strength * psi_val @ (psi.T @ coef) - y_val) ** 2)
+            loss = torch.mean((predict(log_odds + log_unit) - y_val) ** 2)
             adam.zero_grad()
             loss.backward()
             adam.step()
-            losses.append(loss.item())
-        return np.array(losses)
+            losses.append(loss.detach())
+        return torch.stack(losses).cpu().numpy()
 
     return job
 
 
 def run(config: Config) -> Report:
-    ours, theirs = (race.lap(partial(side, config)) for side in (with_jshort, with_pytorch))
+    ours, lines = race.lap(partial(with_jshort, config)), []
     case = f"{config.steps} learning steps, {config.rows:,} rows"
-    error = race.difference(ours.answer, theirs.answer)
-    return Report(pd.DataFrame([race.row(case, "PyTorch", ours, theirs, error, 1e-6)]))
+    for peer in config.peers:
+        theirs = race.lap(partial(with_pytorch, config, peer != "PyTorch"))
+        error = race.difference(ours.answer, theirs.answer)
+        lines.append(race.row(case, peer, ours, theirs, error, 1e-6))
+    return Report(pd.DataFrame(lines))

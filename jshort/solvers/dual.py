@@ -4,13 +4,14 @@ Weights enter as a scaling: with rows √wᵢ φ(xᵢ) and targets √wᵢ yᵢ 
 """
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
 import jax.scipy.linalg
 from jax import Array
 from jax.lax import stop_gradient
+from jax.tree_util import Partial
 from jaxtyping import Float
 
 from jshort._blocks import length
@@ -19,8 +20,9 @@ from jshort.kernels.base import Kernel, Rows
 from jshort.kernels.expansion import Expansion
 from jshort.operators.leading import leading_directions, leading_eigenvectors
 from jshort.operators.spectral import Spectrum, rounding
+from jshort.solvers.lanczos import lanczos
 from jshort.solvers.space import ColumnMoments, Sample, Space, Span, Vectors, centre, root_weights
-from jshort.solvers.system import Gram, Inverse, solve, tolerance
+from jshort.solvers.system import Gram, Inverse, factorise, solve, tolerance
 
 
 @pytree
@@ -162,11 +164,7 @@ class Dual(Space):
         """
         size, (p, t) = len(self.scale), self.target_mean.shape
         on_rows, on_points = jnp.split(basis.coef, [size])
-        sides = {"y": self.targets, "alpha": on_rows}
-        if basis.outside is not None:
-            sides["outside"] = basis.outside
-        if self.intercept:
-            sides["ones"] = self._ones()
+        sides = self._sides(basis)
         rhs = jnp.hstack(list(sides.values()))
         solution, residual = solve(self.gram, ridge, inverse, rhs)
         ok = jnp.all(_norms(residual) <= tolerance(rhs) * _norms(rhs))
@@ -205,6 +203,33 @@ class Dual(Space):
         ones = self._ones() / jnp.sqrt(self.moments.weight)
         gram -= ones @ (ones.T @ gram)
         return gram - (gram @ ones) @ ones.T
+
+    def reweighted(self, sample: Sample) -> "Dual":
+        gram = Gram(self.gram.matrix, self.gram.coupling)
+        return Dual.over(self.kernel, self.rows, self.origin, gram, sample, self.intercept)
+
+    def share(self, basis: Span, least: Array, capacity: int) -> Callable[[Array], Inverse]:
+        """`fit` solves for the same columns at every ridge, so one Krylov basis holds them all."""
+        rhs = jnp.hstack(list(self._sides(basis).values()))
+        if 2 * rhs.shape[1] > len(rhs):
+            return lambda ridge: factorise(self.gram, ridge)
+        krylov = lanczos(self.gram, rhs, least, capacity)
+        return lambda ridge: Partial(lambda solution, _: solution, krylov.solve(ridge))
+
+    def numbers_per_ridge(self, columns: int) -> int:
+        return 8 * len(self.scale) * columns
+
+    def eigenvectors(self, sample: Sample) -> tuple[Array, Array]:
+        values, vectors = jnp.linalg.eigh(self.gram.dense())
+        return vectors, jnp.maximum(values, 0)
+
+    def _sides(self, basis: Span) -> dict[str, Array]:
+        sides = {"y": self.targets, "alpha": basis.coef[: len(self.scale)]}
+        if basis.outside is not None:
+            sides["outside"] = basis.outside
+        if self.intercept:
+            sides["ones"] = self._ones()
+        return sides
 
     def _anchored(self, vectors: Vectors) -> tuple[Rows, Array]:
         """All the anchors, and the coefficients on them with the weights' scaling undone."""

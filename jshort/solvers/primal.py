@@ -1,6 +1,6 @@
 """The space of explicit features, which knows its rows only by their moments."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax.numpy as jnp
@@ -15,8 +15,17 @@ from jshort.kernels.expansion import Expansion
 from jshort.operators.leading import leading_directions, leading_eigenvectors
 from jshort.operators.spectral import Spectrum
 from jshort.solvers.moments import Moments
-from jshort.solvers.space import ColumnMoments, Sample, Space, Span, Vectors, feature_count
-from jshort.solvers.system import Gram, Inverse, solve, tolerance
+from jshort.solvers.space import (
+    ColumnMoments,
+    Sample,
+    Space,
+    Span,
+    Vectors,
+    centre,
+    feature_count,
+    root_weights,
+)
+from jshort.solvers.system import Gram, Inverse, factorise, solve, tolerance
 
 
 @pytree
@@ -59,6 +68,10 @@ class Primal(Space):
         mean, scatter = totals.value_mean[first:], totals.value_scatter[first:, first:]
         gram = Gram(totals.feature_scatter if intercept else _uncentred(totals))
         return cls(features, totals, gram, ColumnMoments(totals.weight, mean, scatter), intercept)
+
+    @classmethod
+    def over(cls, features: Features, sample: Sample, intercept: bool) -> "Primal":
+        return cls.of(features, features.moments(sample), sample.columns.shape[1], intercept)
 
     @property
     def kernel(self) -> Kernel:  # pyright: ignore[reportIncompatibleVariableOverride]
@@ -134,6 +147,25 @@ class Primal(Space):
 
     def smoothed(self) -> Array:
         return self.gram.dense()
+
+    def reweighted(self, sample: Sample) -> "Primal":
+        return Primal.over(self.features, sample, self.intercept)
+
+    def share(self, basis: Span, least: Array, capacity: int) -> Callable[[Array], Inverse]:
+        """The moments were the costly part, and they are shared already."""
+        return lambda ridge: factorise(self.gram, ridge)
+
+    def numbers_per_ridge(self, columns: int) -> int:
+        return 3 * self.gram.shape[0] ** 2
+
+    def eigenvectors(self, sample: Sample) -> tuple[Array, Array]:
+        rows = self.features(sample.x, self.gram.dtype)[:, 0]
+        if self.intercept:
+            rows = centre(rows, sample.weights)[1]
+        elif sample.weights is not None:
+            rows *= root_weights(sample.weights)[:, None]
+        vectors, singular, _ = jnp.linalg.svd(rows, full_matrices=False)
+        return vectors, singular**2
 
 
 def _uncentred(totals: Moments) -> Array:

@@ -1,7 +1,7 @@
 """The feature space of one fit: all that subspaces and ridge regression know about a solver."""
 
 import abc
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -134,6 +134,25 @@ class Space(abc.ABC):
     @abc.abstractmethod
     def smoothed(self) -> Array:
         """A matrix with the nonzero eigenvalues of the Gram matrix that the ridge shrinks."""
+
+    @abc.abstractmethod
+    def reweighted(self, sample: Sample) -> "Space":
+        """The space for the same rows with other weights."""
+
+    @abc.abstractmethod
+    def share(self, basis: Span, least: Array, capacity: int) -> Callable[[Array], Inverse]:
+        """Do the work that all ridges from `least` up share, and give each the inverse for `fit`.
+
+        `capacity` is as for `lanczos`.
+        """
+
+    @abc.abstractmethod
+    def numbers_per_ridge(self, columns: int) -> int:
+        """About how much memory each of those ridges takes, for this many right-hand sides."""
+
+    @abc.abstractmethod
+    def eigenvectors(self, sample: Sample) -> tuple[Float[Array, "n r"], Float[Array, " r"]]:
+        """Of the scaled rows' Gram matrix, with the eigenvalues. Those left out are zero."""
 
 
 class Solver(abc.ABC):

@@ -4,10 +4,12 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
+import jax.scipy.linalg
 from jax import Array
+from jax.tree_util import Partial
 from jaxtyping import Float
 
-from jshort._jax import eps, precise, pytree
+from jshort._jax import eps, identity, precise, pytree
 from jshort.kernels.base import kronecker_product
 
 Inverse = Callable[[Array], Array]
@@ -17,6 +19,11 @@ Inverse = Callable[[Array], Array]
 def tolerance(array: Array) -> float:
     """The relative error past which a result is refused: 2e-2 in float32, 1e-4 in float64."""
     return eps(array) ** 0.25
+
+
+def accuracy(array: Array) -> float:
+    """The relative residual at which an iteration has converged."""
+    return max(1e-9, 32 * eps(array))
 
 
 @pytree
@@ -69,3 +76,23 @@ def solve(gram: Gram, ridge: Array, inverse: Inverse, rhs: Array) -> tuple[Array
     apply_inverse = precise(lambda _, v: inverse(v))
     solution = jax.lax.custom_linear_solve(multiply, rhs, apply_inverse, symmetric=True)
     return solution, jax.lax.stop_gradient(rhs - multiply(solution))
+
+
+def factorise(gram: Gram, ridge: Array) -> Inverse:
+    matrix, coupling = gram.left_factor(), gram.coupling
+    if coupling is not None:
+        (w, u), (v, q) = jnp.linalg.eigh(matrix), jnp.linalg.eigh(coupling)
+        return Partial(_kronecker_solve, u, q, jnp.kron(w, v) + ridge)
+    # The matrix is symmetric, and its transpose is already in LAPACK's column order.
+    shifted = (matrix + ridge * identity(matrix)).T
+    return Partial(_cholesky_solve, jax.lax.linalg.cholesky(shifted, symmetrize_input=False))
+
+
+def _cholesky_solve(lower: Array, rhs: Array) -> Array:
+    return jax.scipy.linalg.cho_solve((lower, True), rhs)
+
+
+def _kronecker_solve(left: Array, right: Array, eigenvalues: Array, rhs: Array) -> Array:
+    """The eigenvectors of a Kronecker product are the product of the eigenvectors."""
+    rotated = kronecker_product(lambda v: left.T @ v, right.T, rhs)
+    return kronecker_product(lambda v: left @ v, right, rotated / eigenvalues[:, None])

@@ -1,0 +1,1 @@
+"""Drivers that measure held-out error and leakage over a grid of settings."""

@@ -1,0 +1,67 @@
+"""Remove the leak that returns on new rows because each training prediction holds its own label.
+
+With Z the orthonormal nuisance and Ẑ its held-out plain fits, taking the plain fit of Zν from the
+shorted model changes its held-out covariance c by −(ZᵀẐ)ν. So we solve (ZᵀẐ) ν = c. That system is
+nearly singular along nuisances that the features cannot predict, so its inverse is damped.
+"""
+
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Float
+
+from jshort._jax import compiled, symmetric
+from jshort.diagnostics.leakage import Design
+from jshort.operators.spectral import Spectrum
+from jshort.ridge.model import Model
+from jshort.ridge.problem import Problem, mixture
+from jshort.ridge.task import Task
+from jshort.solvers.space import root_weights
+from jshort.subspaces.base import Subspace
+
+DAMPING = 0.01
+
+
+def unit_nuisance(task: Task, nuisance: Subspace) -> Float[Array, "n k"]:
+    """Uncorrelated columns of unit variance that span the nuisance."""
+    weights = task.row_weights()
+    basis = Design.of(nuisance, len(task.x), task.dtype, weights).nuisance
+    return basis / root_weights(jnp.where(weights > 0, weights, 1) / weights.sum())[:, None]
+
+
+def with_nuisance_targets(task: Task, z: Array) -> Task:
+    """The same fit, with the nuisance as further outputs. They cost no further factorisation."""
+    return task.replace(y=jnp.hstack([task.y.reshape(len(z), -1), z]))
+
+
+def corrected(
+    predictions: Float[Array, "folds h 2 t+k"], z: Float[Array, "folds h k"], weights: Array
+) -> tuple[Float[Array, "folds h 2 t"], Float[Array, "k t"]]:
+    """The plain and the cross-fitted predictions, and ν for the model fitted on all rows.
+
+    A fold's own ν comes from the other folds, so that its loss stays a held-out one.
+    """
+    t = predictions.shape[-1] - z.shape[-1]
+    plain, fitted_z, shorted = (
+        predictions[..., 0, :t],
+        predictions[..., 0, t:],
+        predictions[..., 1, :t],
+    )
+    shares = weights / weights.sum()
+    z = shares[..., None] * (z - jnp.einsum("fh,fhk->k", shares, z)[None, None])
+    spectrum = Spectrum.of(symmetric(jnp.einsum("fhk,fhj->kj", z, fitted_z)))
+    w = jnp.maximum(spectrum.values, 0)
+    inverse = spectrum.compose(w / (w**2 + DAMPING))
+    centred = shorted - jnp.einsum("fh,fht->t", shares, shorted)[None, None]
+    leaks = jnp.einsum("fhk,fht->fkt", z, centred)
+    others = (leaks.sum(axis=0, keepdims=True) - leaks) / (1 - shares.sum(axis=1))[:, None, None]
+    moved = shorted - fitted_z @ inverse[None] @ others
+    return jnp.stack([plain, moved], axis=2), inverse @ leaks.sum(axis=0)
+
+
+@compiled("shape")
+def model(problem: Problem, keep: Array, nu: Float[Array, "k t"], shape: tuple[int, ...]) -> Model:
+    """From a problem whose last k outputs are the nuisance."""
+    (k, t), kept = nu.shape, problem.model(problem.reduced.for_keep(keep))
+    correction = kept.correction[:, :t]
+    mix = jnp.insert(mixture(correction), jnp.full(k, t), -(1 - keep) * nu, axis=0)
+    return Model(problem.reduction.functions.mix(mix), correction, kept.ok, shape)

@@ -1,0 +1,83 @@
+"""Which rows each fold trains on, and which it is measured on."""
+
+import heapq
+from typing import Any
+
+import numpy as np
+from jax import Array
+from jaxtyping import Bool, Int
+
+from jshort import _checks as check
+from jshort._jax import pytree
+from jshort.subspaces.reading import factorize
+
+
+@pytree
+class Folds:
+    """Folds of one shape, so that they compile once and share products."""
+
+    train: Int[Array, "folds n"] | None
+    """How many times each row is trained on. None for leave-one-out."""
+    test: Int[Array, "folds h"]
+    real: Bool[Array, "folds h"]
+    """False where `test` is only padding."""
+
+
+def make_folds(cv: Any, n: int, groups: Any = None) -> Folds:
+    subjects = None if groups is None else factorize("groups", groups)[0]
+    check.same_length(x=range(n), groups=subjects)
+    if isinstance(cv, str):
+        if cv != "loo":
+            raise ValueError(f"cv must be a fold count, 'loo' or (train, test) pairs; got {cv!r}")
+        if subjects is not None:
+            raise ValueError("cv='loo' would split the rows of a subject; with groups, use folds")
+        return _folds(None, np.arange(n)[:, None], np.ones((n, 1), bool))
+    if np.isscalar(cv) or cv is None:
+        fold = assign(n, check.count("cv", cv, 2), subjects)
+        cv = [(fold != f, fold == f) for f in range(fold.max() + 1)]
+    splits = [(_indices(train, n), _indices(test, n)) for train, test in cv]
+    if not splits:
+        raise ValueError("cv has no splits")
+    units = np.arange(n) if subjects is None else subjects
+    for i, (train, test) in enumerate(splits):
+        if np.isin(units[test], units[train]).any():
+            shared = "row" if subjects is None else "subject"
+            raise ValueError(f"split {i} of cv has a {shared} in both its train and its test rows")
+    sizes = np.array([len(test) for _, test in splits])
+    return _folds(
+        np.stack([np.bincount(train, minlength=n) for train, _ in splits]).astype(np.int32),
+        np.stack([np.resize(test, sizes.max()) for _, test in splits]),
+        np.arange(sizes.max()) < sizes[:, None],
+    )
+
+
+def assign(n: int, count: int, subjects: np.ndarray | None, seed: int = 0) -> np.ndarray:
+    """Each row's fold. Rows are shuffled, since real tables come sorted; subjects stay whole."""
+    sizes = np.ones(n, int) if subjects is None else np.bincount(subjects)
+    if count > len(sizes):
+        kind = "rows" if subjects is None else "subjects"
+        raise ValueError(f"cannot make {count} folds from {len(sizes)} {kind}")
+    order = np.random.default_rng(seed).permutation(len(sizes))
+    if subjects is None:
+        return order % count
+    fold = np.empty(len(sizes), int)
+    loads: list[tuple[int, int]] = [(0, f) for f in range(count)]
+    for subject in order[np.argsort(-sizes[order], kind="stable")]:
+        load, lightest = loads[0]
+        fold[subject] = lightest
+        heapq.heapreplace(loads, (load + int(sizes[subject]), lightest))
+    return fold[subjects]
+
+
+def _folds(train: Any, test: Any, real: Any) -> Folds:
+    return Folds(train, test.astype(np.int32), real)
+
+
+def _indices(rows: Any, n: int) -> np.ndarray:
+    try:
+        indices = np.arange(n)[np.asarray(rows)]
+    except IndexError as error:
+        raise ValueError(f"cv must hold indices or masks of the {n} rows ({error})") from None
+    if indices.ndim != 1 or not len(indices):
+        raise ValueError("each split of cv needs a list of train rows and a list of test rows")
+    return indices

@@ -1,0 +1,154 @@
+"""The outcome of a sweep, and the ways to choose from it."""
+
+import dataclasses
+import math
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jaxtyping import Bool, Float
+
+from jshort import _checks as check
+from jshort._jax import pytree, static
+from jshort.kernels.base import Kernel
+from jshort.ridge.fitting import prepared
+from jshort.ridge.model import Model
+from jshort.sweeps import cross_fit
+from jshort.sweeps.plan import Chunks, Plan
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Setting(NamedTuple):
+    """One cell of a grid. `keep` is None in a sweep over cores, where `position[2]` is the core."""
+
+    position: tuple[int, int, int]
+    kernel: Kernel
+    ridge: float
+    keep: float | None
+    loss: float
+    leakage: float | None
+    gap: float | None
+
+
+@pytree
+class Grid:
+    """Held-out results, each of shape (kernels, ridges, keeps). `grid[i, j, k]` is a `Setting`.
+
+    Attributes:
+        loss: The mean squared error of the pooled out-of-fold predictions.
+        leakage: Their `jshort.leakage`, or None if there is no nuisance to measure against.
+        gap: The most that a group of 30 rows or more differs from the other rows, in standard
+            deviations of the predictions. 0 if there is no such group.
+        ok: False where a fit failed under a transform. Those cells are NaN.
+    """
+
+    kernels: tuple[Kernel, ...]
+    ridges: Float[Array, " ridges"]
+    loss: Float[Array, "kernels ridges keeps"]
+    leakage: Float[Array, "kernels ridges keeps"] | None
+    gap: Float[Array, "kernels ridges keeps"] | None
+    ok: Bool[Array, "kernels ridges"]
+    nu: Array | None
+    plan: Plan
+    chunks: tuple[Chunks, ...] = static()
+
+    @property
+    def keeps(self) -> Float[Array, " keeps"] | None:
+        return self.plan.keeps
+
+    def __getitem__(self, position: tuple[int, int, int]) -> Setting:
+        def entry(array: Any, index: Any) -> Any:
+            return None if array is None else float(np.asarray(array)[index])
+
+        i, j, k = map(int, position)
+        scores = (entry(array, (i, j, k)) for array in (self.loss, self.leakage, self.gap))
+        return Setting(
+            (i, j, k), self.kernels[i], entry(self.ridges, j), entry(self.keeps, k), *scores
+        )
+
+    def best(self, max_leakage: float | None = None, max_gap: float | None = None) -> Setting:
+        """The setting with the least loss among those within the budgets. It raises if none is."""
+        within = self.within(max_leakage, max_gap)
+        if not within.any():
+            leakage, gap = (np.min(np.asarray(a)) for a in (self.leakage, self.gap))
+            raise ValueError(
+                f"no setting is within the budget: the least leakage is {leakage:.3g} and the "
+                f"least gap {gap:.3g}. Try cross_fit=True, a smoother kernel or a larger budget"
+            )
+        return self.least(np.where(within, np.asarray(self.loss), np.inf))
+
+    def within(self, max_leakage: float | None = None, max_gap: float | None = None) -> np.ndarray:
+        """Which settings meet the budgets."""
+        within = np.ones(self.loss.shape, bool)
+        for name, budget, values in (
+            ("max_leakage", max_leakage, self.leakage),
+            ("max_gap", max_gap, self.gap),
+        ):
+            if budget is not None:
+                within &= self._measured(values) <= check.positive(name, budget, zero=True)
+        return within
+
+    def least(self, score: np.ndarray) -> Setting:
+        """The setting with the least of any score that has the grid's shape."""
+        i, j, k = np.unravel_index(np.nanargmin(score), self.loss.shape)
+        return self[int(i), int(j), int(k)]
+
+    def pareto(self) -> list[Setting]:
+        """The settings that no other beats on both leakage and loss, from least leakage up."""
+        loss, leakage = np.asarray(self.loss).ravel(), self._measured(self.leakage).ravel()
+        order = np.lexsort((loss, leakage))
+        before = np.minimum.accumulate(np.r_[math.inf, loss[order][:-1]])
+        front = np.unravel_index(order[loss[order] < before], self.loss.shape)
+        return [self[position] for position in zip(*front, strict=True)]
+
+    def table(self) -> "pd.DataFrame":
+        """One row for each setting. `kernel`, and `core` if there are cores, are positions."""
+        import pandas as pd
+
+        i, j, k = np.indices(self.loss.shape).reshape(3, -1)
+        table = pd.DataFrame({"kernel": i, "ridge": np.asarray(self.ridges)[j]})
+        table["core" if self.keeps is None else "keep"] = (
+            k if self.keeps is None else np.asarray(self.keeps)[k]
+        )
+        table["loss"] = np.ravel(self.loss)
+        if self.leakage is not None and self.gap is not None:
+            front = {setting.position for setting in self.pareto()}
+            table["leakage"], table["gap"] = np.ravel(self.leakage), np.ravel(self.gap)
+            table["pareto"] = [position in front for position in zip(i, j, k, strict=True)]
+        return table
+
+    def refit(self, setting: Setting) -> Model:
+        """The model for a setting, fitted on all the rows."""
+        plan, (i, j, k) = self._plan(setting), setting.position
+        problem = prepared(plan.fitted_task() if plan.cross_fit else plan.task)
+        if plan.cores is not None:
+            return problem.solve(np.asarray(plan.cores)[k])
+        keep = np.asarray(plan.keeps)[k]
+        if self.nu is None:
+            return problem.keep(keep)
+        nu = np.asarray(self.nu)[i, j]
+        model = cross_fit.model(problem, keep, nu, plan.task.output_shape)
+        return check.require(model.ok, model, problem.task.failure)
+
+    def held_out(self, setting: Setting) -> tuple[np.ndarray, np.ndarray]:
+        """The indices of the test rows, and a setting's out-of-fold predictions for them."""
+        plan, chunks = self._plan(setting), self.chunks[setting.position[0]]
+        ridges = np.full(chunks.ridges, setting.ridge, plan.task.dtype)
+        predictions = np.asarray(plan.held_out(jnp.asarray(ridges), chunks, lambda: None)[0])
+        pooled = np.asarray(plan.pooled(jnp.asarray(predictions[:, 0]))[0])[:, setting.position[2]]
+        real, rows = np.ravel(plan.folds.real), np.ravel(plan.folds.test)
+        order = np.flatnonzero(real)[np.argsort(rows[real], kind="stable")]
+        return rows[order], pooled[order].reshape(-1, *plan.task.output_shape)
+
+    def _plan(self, setting: Setting) -> Plan:
+        task = self.plan.task
+        task = task.replace(kernel=setting.kernel, ridge=np.asarray(setting.ridge, task.dtype))
+        return dataclasses.replace(self.plan, task=task)
+
+    def _measured(self, values: Array | None) -> np.ndarray:
+        if values is None:
+            raise ValueError("this sweep measured no leakage; give it `nuisance=`")
+        return np.asarray(values)

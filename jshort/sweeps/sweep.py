@@ -1,0 +1,177 @@
+"""`sweep`: held-out error and leakage over kernels × ridges × keeps."""
+
+import dataclasses
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.sharding import Mesh
+from numpy.typing import ArrayLike
+
+from jshort import _checks as check
+from jshort._jax import is_traced
+from jshort._progress import Progress, reporting
+from jshort.diagnostics.leakage import too_few_rows
+from jshort.kernels.base import Kernel, validated
+from jshort.operators.effects import is_effect, not_effect
+from jshort.ridge.basis import spanning_vectors
+from jshort.ridge.task import Task
+from jshort.solvers.space import Solver
+from jshort.subspaces.base import Subspace, Sum
+from jshort.subspaces.nuisance import nuisances
+from jshort.subspaces.reading import infer
+from jshort.sweeps.folds import make_folds
+from jshort.sweeps.grid import Grid
+from jshort.sweeps.leave_one_out import check_closed_form
+from jshort.sweeps.plan import Chunks, Plan, Scores
+
+
+def sweep(
+    kernels: Kernel | Sequence[Kernel],
+    x: ArrayLike,
+    y: ArrayLike,
+    subspace: Subspace | None,
+    ridges: ArrayLike = (0.01, 0.1, 1.0, 10.0, 100.0),
+    keeps: ArrayLike | None = None,
+    cv: Any = 5,
+    mesh: Mesh | None = None,
+    *,
+    cores: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    nuisance: Any = None,
+    cross_fit: bool = False,
+    intercept: bool = True,
+    solver: Solver | None = None,
+    sample_weight: ArrayLike | None = None,
+    memory: float = 6e9,
+    progress: Progress = False,
+) -> Grid:
+    """Cross-validate every kernel, ridge and amount of removal, sharing the work among them.
+
+    The subspace is estimated anew without each fold's test rows. Arguments that are not listed
+    here are those of `prepare`.
+
+    Args:
+        keeps: Shares to keep, as in `Problem.keep`. Eleven from 0 to 1 by default.
+        cv: A number of shuffled folds, "loo" for leave-one-out, or (train, test) index pairs.
+        mesh: Spread the folds over these devices.
+        cores: (S, k, k), in the place of `keeps`, such as a trajectory's `operators`.
+        groups: A subject for each row. A subject's rows are never split between train and test.
+        nuisance: What leakage is measured against, read as `jshort.leakage` reads it. By default,
+            the covariates and groups in `subspace`.
+        cross_fit: Make keep=0 remove the covariance of *held-out* predictions with the nuisance.
+        memory: About how many bytes to work in on each device, beside the data and the Gram matrix.
+        progress: True for a bar, or a function of the chunks done and the total.
+    """
+    candidates = tuple(map(validated, kernels if isinstance(kernels, Sequence) else [kernels]))
+    if not candidates:
+        raise ValueError("kernels is empty")
+    tasks = [
+        Task.checked(k, x, y, subspace, 1, intercept, solver, sample_weight) for k in candidates
+    ]
+    task = tasks[0]
+    penalties = _listed("ridges", check.positive("ridges", ridges, (0, 1)), task)
+    folds = make_folds(cv, len(task.x), groups)
+    if folds.train is None:
+        for each in tasks:
+            check_closed_form(each)
+    measured = _checked_nuisance(nuisance, subspace, task)
+    if cross_fit and (
+        measured is None
+        or cores is not None
+        or len(folds.test) < 2
+        or any(k.outputs > 1 for k in candidates)
+    ):
+        raise ValueError(
+            "cross_fit needs a nuisance, keeps, a scalar kernel and at least two folds"
+        )
+    if mesh is not None:
+        mesh = Mesh(mesh.devices.ravel(), ("devices",))
+    plan = Plan(task, folds, *_checked_removal(keeps, cores, task), measured, bool(cross_fit), mesh)
+
+    plans = [dataclasses.replace(plan, task=each) for each in tasks]
+    scores, chunks = _run(plans, penalties, float(check.positive("memory", memory)), progress)
+    grid = Grid(
+        candidates,
+        penalties,
+        scores.loss,
+        scores.leakage,
+        scores.gap,
+        scores.ok,
+        scores.nu,
+        plan,
+        chunks,
+    )
+    check.require(scores.ok, grid, lambda: _failure(grid))
+    finite = is_traced(grid) or scores.leakage is None or np.isfinite(np.asarray(scores.leakage))
+    return check.require(finite, grid, lambda: too_few_rows(int(folds.real.sum())))
+
+
+def _run(
+    plans: list[Plan], ridges: Array, memory: float, progress: Progress
+) -> tuple[Scores, tuple[Chunks, ...]]:
+    """A plain call tries small Krylov bases first. A transform could not try again."""
+    count, hopeful = len(ridges), not is_traced(plans, ridges)
+    chunks = [plan.chunks(count, memory, hopeful) for plan in plans]
+    total = sum(plan.pieces_of_work(count, c) for plan, c in zip(plans, chunks, strict=True))
+    with reporting(progress, "Sweeping") as report:
+        done, by_kernel = itertools.count(), []
+
+        def tick() -> None:
+            report(next(done), total)
+
+        tick()
+        for i, plan in enumerate(plans):
+            scores = plan.score(ridges, chunks[i], tick)
+            failed = hopeful and (is_traced(scores) or not np.asarray(scores.ok).all())
+            if failed and (roomy := plan.chunks(count, memory, hopeful=False)) != chunks[i]:
+                chunks[i], total = roomy, total + plan.pieces_of_work(count, roomy)
+                scores = plan.score(ridges, roomy, tick)
+            by_kernel.append(scores)
+    return jax.tree.map(_stack, *by_kernel), tuple(chunks)
+
+
+def _stack(*arrays: Array) -> Array:
+    return jax.device_put((jnp if is_traced(arrays) else np).stack(arrays))
+
+
+def _listed(name: str, values: Any, task: Task) -> Array:
+    if not values.size:
+        raise ValueError(f"{name} is empty")
+    return check.cast(values.reshape(-1), task.dtype)
+
+
+def _checked_removal(keeps: Any, cores: Any, task: Task) -> tuple[Array | None, Array | None]:
+    if cores is None:
+        shares = np.linspace(0, 1, 11) if keeps is None else check.fraction("keeps", keeps, (0, 1))
+        return _listed("keeps", shares, task), None
+    if keeps is not None:
+        raise ValueError("give keeps or cores, not both")
+    span = jax.eval_shape(lambda task: spanning_vectors(task.space(), task.subspace)[0], task)
+    stack = check.cast(check.square("cores", cores, 3, span.coef.shape[1]), task.dtype)
+    return None, check.require(
+        jax.vmap(is_effect)(stack), stack, lambda: not_effect("cores", stack, "A")
+    )
+
+
+def _checked_nuisance(nuisance: Any, subspace: Subspace | None, task: Task) -> Subspace | None:
+    if nuisance is None:
+        parts = [] if subspace is None else nuisances(subspace)
+    else:
+        parts = nuisances(infer("nuisance", nuisance))
+    for part in parts:
+        check.same_length(x=task.x, nuisance=part.data)
+    return Sum(tuple(parts)) if parts else None
+
+
+def _failure(grid: Grid) -> Exception:
+    """Blame the largest ridge that failed, since the user must stay above it."""
+    ridge = np.max(np.asarray(grid.ridges)[~np.asarray(grid.ok).all(axis=0)])
+    error = grid.plan.task.replace(ridge=ridge).failure()
+    if any(0 < c.capacity < len(grid.plan.task.x) for c in grid.chunks):
+        return type(error)(f"{error}. If the fit is iterative, a larger `memory` may be enough")
+    return error

@@ -1,0 +1,157 @@
+import jax
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import jshort
+from jshort import kernels, subspaces
+from jshort.sweeps.folds import make_folds
+from tests import reference as ref
+
+X, Y, Z, NEW = ref.table(n=200)
+LABELS = np.where(Z[:, 0] > 0.7, "few", np.where(Z[:, 0] < -2.2, "too few", "many"))
+
+
+def sweep(**changes):
+    arguments = {"kernels": [kernels.RBF(1.0), kernels.RBF(3.0)], "x": X, "y": Y}
+    arguments |= {"subspace": subspaces.groups(LABELS), "ridges": [0.01, 1.0]}
+    return jshort.sweep(**arguments | changes)
+
+
+@pytest.fixture(scope="module")
+def grid():
+    return sweep()
+
+
+def test_the_front_is_what_no_setting_beats_and_holds_each_budgets_best(grid):
+    table = grid.table()
+    points = table[["loss", "leakage"]].to_numpy()
+    beaten = [((points <= p).all(1) & (points < p).any(1)).any() for p in points]
+    assert table.pareto.tolist() == [not b for b in beaten]
+    best = grid.best(max_leakage=0.05)
+    row = table.loc[table[table.leakage <= 0.05].loss.idxmin()]
+    assert (best.position[0], best.ridge, best.keep, best.loss) == tuple(
+        row[["kernel", "ridge", "keep", "loss"]]
+    )
+    assert best in grid.pareto() and grid.best().loss == table.loss.min()
+
+
+def test_the_refit_is_the_fit_at_that_setting(grid):
+    best = grid.best(max_leakage=0.05)
+    dense = ref.rbf(best.kernel.lengthscale)
+    expected = ref.kept_ridge(dense, X, Y, ref.one_hot(LABELS), NEW, best.keep, best.ridge)
+    assert_allclose(grid.refit(best).predict(NEW), expected, atol=1e-7)
+
+
+def test_the_gap_is_the_worst_among_groups_large_enough_to_measure(grid):
+    setting = grid[1, 1, 5]
+    _, predictions = grid.held_out(setting)
+    gaps = [
+        predictions[g == LABELS].mean() - predictions[g != LABELS].mean() for g in ("few", "many")
+    ]
+    assert 0 < np.sum(LABELS == "too few") < 30
+    assert_allclose(setting.gap, np.abs(gaps).max() / predictions.std())
+
+
+def test_a_budget_that_nothing_meets_says_so():
+    with pytest.raises(ValueError, match="no setting is within the budget"):
+        sweep(keeps=np.linspace(0.9, 1, 11)).best(max_leakage=1e-3)
+
+
+def test_a_nuisance_that_is_the_target_leaves_nothing_to_leak():
+    grid = jshort.sweep(
+        kernels.Linear(), X, Y - Y.mean(), subspaces.covariates(Y), 1.0, 0.0, intercept=False
+    )
+    assert np.isfinite(grid.loss).all() and grid.leakage.max() < 0.05
+
+
+def test_folds_are_shuffled_even_and_keep_subjects_together():
+    folds = make_folds(5, 103)
+    assert sorted(folds.test[folds.real]) == list(range(103))
+    assert set(folds.real.sum(1)) == {20, 21} and np.ptp(folds.test, axis=1).min() > 50
+    subjects = np.repeat([f"s{i}" for i in range(25)], 4)
+    folds = make_folds(5, 100, subjects)
+    for train, test in zip(folds.train, folds.test, strict=True):
+        assert train.sum() == 80 and not set(subjects[train > 0]) & set(subjects[test])
+
+
+@pytest.mark.parametrize("cv", [5, "loo"])
+def test_cross_fitting_removes_the_leak_that_shorting_leaves_on_new_rows(cv):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(4400, 6))
+    z = x[:, 0] + rng.normal(size=4400)
+    y = 2 * x[:, 0] + x[:, 1]
+    data = kernels.RBF(1.5), x[:400], y[:400], subspaces.covariates(z[:400])
+    leaks = []
+    for cross_fit in (False, True):
+        grid = jshort.sweep(*data, 0.1, [0.0, 1.0], cv, cross_fit=cross_fit)
+        leaks.append(
+            [
+                grid.leakage[0, 0, 0],
+                jshort.leakage(grid.refit(grid[0, 0, 0]).predict(x[400:]), z[400:]),
+            ]
+        )
+    plain = jshort.fit(*data, keep=1.0, ridge=0.1).predict(x[400:410])
+    assert_allclose(grid.refit(grid[0, 0, 1]).predict(x[400:410]), plain, atol=1e-8)
+    assert max(leaks[1]) < 0.005 and min(leaks[0]) > 0.01
+
+
+def test_the_cross_fitted_model_is_the_damped_solution_for_held_out_covariance():
+    cv = [(np.flatnonzero(np.arange(200) % 4 != f), np.arange(f, 200, 4)) for f in range(4)]
+    z, dense = np.linalg.qr(Z - Z.mean(0))[0], ref.rbf(1.0)
+    shorted, fitted = np.zeros(200), np.zeros((200, 2))
+    for a, b in cv:
+        shorted[b] = ref.shorted_ridge(dense, X[a], Y[a], Z[a], X[b])
+        fitted[b] = ref.ridge(dense, X[a], z[a], X[b], 1.0)
+    w, v = np.linalg.eigh((z.T @ fitted + fitted.T @ z) / 2)
+    nu = v @ (w / (w**2 + 0.01) * (v.T @ z.T @ shorted))
+    expected = ref.shorted_ridge(dense, X, Y, Z, NEW) - ref.ridge(dense, X, z @ nu, NEW, 1.0)
+    grid = jshort.sweep(
+        kernels.RBF(1.0), X, Y, subspaces.covariates(Z), 1.0, 0.0, cv, cross_fit=True
+    )
+    assert_allclose(grid.refit(grid.best()).predict(NEW), expected, atol=1e-7)
+
+
+@pytest.mark.parametrize("cv", [5, "loo"])
+def test_a_mesh_of_several_devices_gives_the_same_grid(cv):
+    devices = jax.devices("cpu")
+    assert len(devices) > 1
+    with jax.default_device(devices[0]):
+        whole, sharded = (
+            sweep(cv=cv),
+            sweep(cv=cv, mesh=jax.make_mesh((3,), ("any",), devices=devices)),
+        )
+        assert_allclose(sharded.loss, whole.loss, rtol=1e-7)
+        assert_allclose(sharded.leakage, whole.leakage, atol=1e-7)
+        assert_allclose(
+            sharded.refit(sharded.best()).predict(NEW), whole.refit(whole.best()).predict(NEW)
+        )
+
+
+@pytest.mark.parametrize("cv", [5, "loo"])
+def test_a_ridge_too_small_for_the_precision_is_named(cv, float32):
+    with pytest.raises(jshort.NumericalError, match=r"ridge=1e-07.*float32"):
+        sweep(kernels=kernels.RBF(30.0), ridges=[1e-7, 1.0], cv=cv)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"cv": "loo", "subspace": subspaces.principal(2)}, "closed form only for covariates"),
+        ({"cv": "loo", "groups": np.arange(200) // 4}, "would split the rows of a subject"),
+        ({"cv": 1}, "cv must be a whole number, at least 2"),
+        ({"cv": 5, "groups": LABELS}, "cannot make 5 folds from 3 subjects"),
+        ({"cv": [([0, 1], [1, 2])]}, "split 0 of cv has a row in both"),
+        ({"cv": [([0, 1], [200])]}, "cv must hold indices"),
+        ({"ridges": [1.0, 0.0]}, "ridges must be positive"),
+        ({"keeps": []}, "keeps is empty"),
+        ({"keeps": [0.0], "cores": np.zeros((1, 3, 3))}, "keeps or cores, not both"),
+        ({"cores": np.zeros((1, 2, 2))}, "cores must be 3×3"),
+        ({"cores": [2 * np.eye(3)]}, r"cores\[0\] must satisfy"),
+        ({"nuisance": np.arange(200) % 3}, "nuisance holds integers"),
+        ({"subspace": None, "cross_fit": True}, "cross_fit needs a nuisance"),
+    ],
+)
+def test_bad_input_gets_an_error_that_names_the_cause(changes, message):
+    with pytest.raises(ValueError, match=message):
+        sweep(**changes)
