@@ -17,10 +17,14 @@ from jshort.ridge.model import Model
 from jshort.ridge.path import Path
 from jshort.ridge.problem import Problem
 from jshort.ridge.shorted import shorted_kernel
+from jshort.storage.files import load, save
+from jshort.streaming.statistics import Statistics
+from jshort.streaming.summarize import Batches, summarize
 from jshort.sweeps.grid import Grid, Setting
 from jshort.sweeps.sweep import sweep
 
 __all__ = [
+    "Batches",
     "EarlyStopping",
     "Grid",
     "Model",
@@ -31,6 +35,7 @@ __all__ = [
     "Result",
     "Setting",
     "ShortingLayer",
+    "Statistics",
     "Trajectory",
     "choose_threshold",
     "effective_dimension",
@@ -39,8 +44,10 @@ __all__ = [
     "kernels",
     "leakage",
     "learn",
+    "load",
     "losses",
     "prepare",
+    "save",
     "short",
     "short_gradually",
     "shorted_kernel",
@@ -50,6 +57,7 @@ __all__ = [
     "sqrtm_psd",
     "step",
     "subspaces",
+    "summarize",
     "sweep",
     "trajectory",
     "variance_bound",

@@ -22,6 +22,12 @@ def block_rows(width: int) -> int:
     return min(max(2 ** (entries // max(width, 1)).bit_length() // 2, 32), most)
 
 
+def bucket(n: int, least: int) -> int:
+    """`n` rounded up by at most 3%, or to `least`, so that near sizes share a compilation."""
+    step = 2 ** max(n.bit_length() - 6, 3)
+    return max(-(-n // step) * step, least)
+
+
 def pad(array: Any, size: int) -> Any:
     """Repeat the last row until there are `size`. Real rows keep any function of them finite."""
     if len(array) == size:
@@ -69,3 +75,11 @@ def map_rows_on_host(fn: Callable[[Any], Array], rows: np.ndarray, most: int) ->
     results = [fn(pad(rows[i : i + size], size)) for i in range(0, len(rows), size)]
     values = concatenate(results, len(rows))
     return values if is_traced(values) else np.asarray(values)
+
+
+def spread_rows(n: int, count: int, key: Array | None = None) -> Any:
+    """Distinct indices, one at random from each of `count` equal stretches of `n` rows."""
+    edges = np.arange(count + 1) * n // count
+    if key is None:
+        return np.random.default_rng(0).integers(edges[:-1], edges[1:]).astype(np.int32)
+    return jax.random.randint(key, (count,), edges[:-1], edges[1:], jnp.int32)

@@ -50,6 +50,7 @@ def rows_like(name: str, value: Any, shape: tuple[int, ...], dtype: Any) -> Arra
             raise ValueError(
                 f"the rows of {name} have shape {array.shape[1:]}, "
                 f"but the training rows had shape {shape}"
+                + ("; for a single row, pass x[None]" if array.shape == shape else "")
             )
         array = array.reshape(-1, *shape)
     return inputs(array, dtype)
@@ -71,6 +72,11 @@ def positive(name: str, value: Any, ndim: tuple[int, ...] = (0,), *, zero: bool 
         if least < 0 or (least == 0 and not zero):
             raise ValueError(f"{name} must be {'0 or more' if zero else 'positive'}, got {least:g}")
     return array
+
+
+def weights(value: Any) -> Any:
+    array = positive("sample_weight", value, (1,), zero=True)
+    return require(array.any(), array, lambda: ValueError("every sample_weight is zero"))
 
 
 def fraction(name: str, value: Any, ndim: tuple[int, ...] = (0,)) -> Any:

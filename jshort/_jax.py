@@ -58,6 +58,11 @@ def is_traced(*trees: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
 
 
+def in_transform(*trees: Any) -> bool:
+    """`is_traced`, or under a `jit` that stages even the work on constants."""
+    return is_traced(*trees, jax.device_put(0))
+
+
 def eps(array: Any) -> float:
     """The rounding unit of an array's dtype."""
     return float(jnp.finfo(array.dtype).eps)

@@ -12,7 +12,7 @@ from jshort import _checks as check
 from jshort._jax import compiled, eps, pytree, safe_rsqrt
 from jshort.operators.spectral import Spectrum, inverse_root
 from jshort.solvers.space import ColumnMoments, centre
-from jshort.subspaces.base import Subspace, Sum
+from jshort.subspaces.base import Subspace, Union
 from jshort.subspaces.nuisance import Groups, combination, nuisances
 from jshort.subspaces.reading import infer
 
@@ -34,10 +34,12 @@ class Design:
     def of(cls, subspace: Subspace, n: int, dtype: Any, weights: Array | None = None) -> "Design":
         parts = nuisances(subspace)
         given = tuple(g for part in parts if part.given is not None for g in nuisances(part.given))
-        conditioned = Sum(tuple(part.conditioned(Sum(given) if given else None) for part in parts))
+        conditioned = Union(
+            tuple(part.conditioned(Union(given) if given else None) for part in parts)
+        )
         preserved = jnp.zeros((n, 0), dtype)
         if given:
-            preserved = _orthonormal(_standardised(Sum(given), n, dtype, weights)[0])
+            preserved = _orthonormal(_standardised(Union(given), n, dtype, weights)[0])
         z, mix = _standardised(conditioned, n, dtype, weights)
         counted = jnp.ones(n, dtype) if weights is None else (weights > 0).astype(dtype)
         sizes = jnp.concatenate(
@@ -77,20 +79,28 @@ class Design:
     def measure(
         self, values: Float[Array, "n t"], size: Array | None = None
     ) -> tuple[Array, Array]:
-        """Each column's adjusted R², and its worst gap between a group and the rest, standardised.
+        """Each column's R², and its worst gap between a group and the rest, standardised.
 
         Both are 0 for a column that varies by rounding error alone, relative to `size`, which
-        defaults to its own largest entry. R² is NaN if the nuisance would fit any column.
+        defaults to its own largest entry.
         """
         left = self.residuals(values)
         total, explained = jnp.sum(left**2, axis=0), jnp.sum((self.nuisance.T @ left) ** 2, axis=0)
         size = jnp.abs(values).max(axis=0) if size is None else size
         weight = len(values) if self.weights is None else self.weights.sum()
         scale = safe_rsqrt(total, ~(total <= weight * (8 * eps(values) * size) ** 2))
-        rank, freedom = self.freedom
-        leak = jnp.clip(1 - (1 - explained * scale**2) * freedom / (freedom - rank), 0, 1)
         gap = jnp.abs(self.contrasts.T @ left).max(axis=0) * scale * weight**0.5
-        return jnp.where(freedom > rank, leak, jnp.nan), gap
+        return explained * scale**2, gap
+
+    @property
+    def chance(self) -> Array:
+        """The R² to expect of values that have nothing to do with the nuisance."""
+        rank, freedom = self.freedom
+        return rank / jnp.maximum(freedom, 1e-9)
+
+    def adjusted(self, r2: Array) -> Array:
+        """R² less what chance explains, and NaN if the nuisance would fit any values."""
+        return jnp.where(self.chance < 1, jnp.clip(1 - (1 - r2) / (1 - self.chance), 0, 1), jnp.nan)
 
 
 def leakage(predictions: ArrayLike, z: Any, given: Any = None) -> Float[Array, ""]:
@@ -123,7 +133,7 @@ def too_few_rows(n: int) -> ValueError:
 @compiled()
 def _leakage(values: Array, nuisance: Subspace) -> Array:
     design = Design.of(nuisance, len(values), values.dtype)
-    return design.measure(values.reshape(len(values), -1))[0].max()
+    return design.adjusted(design.measure(values.reshape(len(values), -1))[0].max())
 
 
 def _standardised(

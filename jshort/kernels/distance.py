@@ -8,8 +8,8 @@ from jaxtyping import Float
 
 from jshort._jax import eps, keeping_rule, precise
 
-FEW_FEATURES = 16
-"""Up to this many, subtracting rows costs about as much as expanding the square."""
+AT_ONCE = 8
+"""How many features to subtract in one pass."""
 
 
 @jax.custom_jvp
@@ -18,22 +18,23 @@ def squared_distances(
     a: Float[Array, "n d"], b: Float[Array, "m d"], weights: Float[Array, " d"]
 ) -> Float[Array, "n m"]:
     """Σₖ wₖ (aᵢₖ − bⱼₖ)²."""
-    if a.shape[1] <= FEW_FEATURES:
+    # With few features subtracting costs little, and float32 has no digits to spare.
+    if a.shape[1] <= (4 if a.dtype == jnp.float64 else 16):
         return _subtract(a.T, b.T, weights)
-    norms_a, norms_b, products = _expand(a, b, weights)
-    norms = norms_a + norms_b
+    norms_a, norms_b, _ = _expand(a, b, weights)
     # The expansion cancels when close rows are far from the centre. We then subtract after all,
     # in a loop that otherwise has no turns: vmap would make a conditional run both branches.
     cancels = jnp.minimum(norms_a.max(), norms_b.max()) > eps(a) ** (-1 / 3)
-    trusted = ~cancels & ~(norms - 2 * products <= 8 * eps(a) * norms)
-    turns = -(-a.shape[1] // FEW_FEATURES)
+    norms_a, norms_b, products = _expand(a, b, jnp.where(cancels, 0, weights))
 
-    def add(turn: Array, distances: Array) -> Array:
-        features = turn * FEW_FEATURES + jnp.arange(FEW_FEATURES)
+    def subtract(turn: Array, products: Array) -> Array:
+        features = turn * AT_ONCE + jnp.arange(AT_ONCE)
         taken = (jnp.take(v, features, axis=0, fill_value=0) for v in (a.T, b.T, weights))
-        return distances + _subtract(*taken)
+        return products - _subtract(*taken) / 2
 
-    return jax.lax.fori_loop(0, turns * cancels, add, jnp.where(trusted, norms - 2 * products, 0))
+    products = jax.lax.fori_loop(0, cancels * -(-a.shape[1] // AT_ONCE), subtract, products)
+    norms = norms_a + norms_b
+    return jnp.where(norms - 2 * products <= 8 * eps(a) * norms, 0, norms - 2 * products)
 
 
 @squared_distances.defjvp
@@ -42,6 +43,17 @@ def _squared_distances_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Arra
     """Differentiate the expansion, whose backward pass is two thin products."""
     norms_a, norms_b, products = jax.jvp(_expand, primals, tangents)[1]
     return keeping_rule(squared_distances)(*primals), norms_a + norms_b - 2 * products
+
+
+def absolute_distances(a: Array, b: Array, weights: Array) -> Float[Array, "n m"]:
+    """Σₖ wₖ |aᵢₖ − bⱼₖ|."""
+
+    def add(total: Array, feature: tuple) -> tuple[Array, None]:
+        u, v, w = feature
+        return total + w * jnp.abs(u[:, None] - v[None]), None
+
+    zeros = jnp.zeros((len(a), len(b)), a.dtype)
+    return jax.lax.scan(jax.checkpoint(add), zeros, (a.T, b.T, weights), unroll=AT_ONCE)[0]
 
 
 def _subtract(a: Float[Array, "d n"], b: Float[Array, "d m"], weights: Array) -> Array:

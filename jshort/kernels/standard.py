@@ -6,9 +6,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from jshort import _checks as check
-from jshort._jax import pytree, static
+from jshort._jax import pytree, safe_rsqrt, static
 from jshort.kernels.base import Kernel
-from jshort.kernels.distance import squared_distances
+from jshort.kernels.distance import absolute_distances, squared_distances
 
 
 @pytree
@@ -88,6 +88,24 @@ class Matern(Stationary):
             2.5: (1 + r + squared / 3, 1 / 6),
         }[self.nu]
         return jnp.where(squared == 0, 1 - slope * squared, polynomial * jnp.exp(-r))
+
+
+@pytree
+class Laplacian(Stationary):
+    """exp(−‖x − x′‖₁ / ℓ), scikit-learn's kernel of that name. It is not `Matern` with nu = 0.5."""
+
+    def gram(self, a: Array, b: Array) -> Array:
+        return jnp.exp(-absolute_distances(a, b, self.rates(a)))
+
+
+@pytree
+class Cosine(Linear):
+    """The cosine of the angle between x and x′, and 0 if either is zero."""
+
+    def encode(self, x: Array, dtype: Any) -> Array:
+        rows = super().encode(x, dtype)
+        squares = jnp.sum(rows**2, axis=-1, keepdims=True)
+        return rows * safe_rsqrt(squares, squares != 0)
 
 
 @pytree

@@ -9,7 +9,7 @@ from jshort.learning.objective import HeldOut
 from jshort.ridge.model import Model
 from jshort.ridge.problem import Problem
 from jshort.ridge.task import Task
-from jshort.subspaces.base import Sum
+from jshort.subspaces.base import Union
 
 
 def has_frozen_encoder(kernel: Kernel) -> bool:
@@ -22,9 +22,11 @@ def encode_once(task: Task, held_out: tuple[HeldOut, ...]) -> tuple[Task, tuple[
     kernel = task.kernel
     assert isinstance(kernel, FeatureMap)
     encode = lambda x: kernel.features(x, task.dtype)  # noqa: E731
-    subspace = Sum(tuple(part.through(encode) for part in task.subspace.parts))
+    subspace = Union(tuple(part.through(encode) for part in task.subspace.parts))
     rows = tuple(dataclasses.replace(rows, x=encode(rows.x)) for rows in held_out)
-    return task.replace(kernel=kernel.base, x=encode(task.x), subspace=subspace), rows
+    return task.replace(
+        kernel=kernel.base, x=encode(task.x), subspace=subspace, solver=task.solver.through(encode)
+    ), rows
 
 
 def restore(task: Task, problem: Problem, model: Model) -> tuple[Problem, Model]:

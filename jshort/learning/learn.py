@@ -60,6 +60,7 @@ class Result:
         stopping_losses: Likewise on the rows of `early_stopping`, or None.
         best_step: The step that all of the above comes from.
         diverged: Whether learning ended on a loss that was not finite.
+        limited: Whether the precision kept some faint directions from being removed.
     """
 
     model: Model
@@ -70,6 +71,7 @@ class Result:
     stopping_losses: Float[Array, " steps"] | None
     best_step: Int[Array, ""]
     diverged: Bool[Array, ""]
+    limited: Bool[Array, ""]
 
     @property
     def ok(self) -> Bool[Array, ""]:
@@ -149,6 +151,8 @@ def learn(
     steps = patience = check.count("steps", steps)
     held_out = [HeldOut.checked("validation", task, validation, loss)]
     if (stop := early_stopping) is not None:
+        if not isinstance(stop, EarlyStopping):
+            raise ValueError("early_stopping must be a jshort.EarlyStopping(x, y, patience)")
         if stop.loss is None and isinstance(loss, RowBound):
             raise ValueError(
                 "this loss holds the validation rows' labels; give EarlyStopping its own"
@@ -157,6 +161,9 @@ def learn(
             HeldOut.checked("early_stopping", task, (stop.x, stop.y), stop.loss or loss)
         )
         patience = check.count("patience", stop.patience)
+
+    if not isinstance(optimizer, optax.GradientTransformation | None):
+        raise ValueError(f"optimizer must be built, as in optax.adam(0.1); got {optimizer!r}")
 
     inner, rows = task, tuple(held_out)
     if peeled := "kernel" in trained and frozen.has_frozen_encoder(task.kernel):
@@ -195,6 +202,7 @@ def _result(objective: Objective, state: State) -> Result:
         stopping_losses=state.scores if len(objective.held_out) > 1 else None,
         best_step=state.best_step,
         diverged=state.diverged,
+        limited=problem.reduced.guard().any() & isinstance(removal, Removal),
     )
 
 
@@ -202,12 +210,23 @@ def _reported(result: Result, steps_run: int) -> Result:
     """Raise or warn as a plain call should, and drop the steps that gave no finite loss."""
     if not result.ok:
         result.removal.solve(result.problem)  # raises if the fit is at fault
-        raise ValueError("the loss is NaN or infinite at the first step")
+        raise ValueError(
+            "the loss is NaN or infinite at the first step. For cross_entropy, targets must be "
+            "one-hot, class indices, or 0 and 1"
+        )
+    if result.limited:
+        warnings.warn(
+            f"some directions of the subspace are too faint for {result.losses.dtype} and were "
+            "partly kept; float64, or a subspace of lower rank, may reach a lower loss",
+            RuntimeWarning,
+            stacklevel=3,
+        )
     if result.diverged:
         steps_run -= 1
         warnings.warn(
             f"learning diverged at step {steps_run}, where the fit failed or the loss was not "
-            f"finite; keeping step {int(result.best_step)}, the best before it",
+            f"finite; keeping step {int(result.best_step)}, the best before it. Try a smaller "
+            "learning rate, or float64",
             RuntimeWarning,
             stacklevel=3,
         )

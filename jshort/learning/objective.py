@@ -16,7 +16,7 @@ from jshort.kernels.encoder import Encoder
 from jshort.learning.removal import Keep, Removal
 from jshort.losses import Loss, RowBound, squared_error
 from jshort.operators.spectral import projector
-from jshort.ridge.basis import spanning_vectors
+from jshort.ridge.basis import Spanning, orthonormal_basis, spanning_vectors
 from jshort.ridge.fitting import prepared
 from jshort.ridge.model import Model
 from jshort.ridge.problem import Predictor, Problem
@@ -72,12 +72,11 @@ class Fixed:
     """The stages of the fit that no trained parameter reaches, computed once."""
 
     space: Space | None = None
-    span: Span | None = None
+    spanning: Spanning | None = None
     inverse: Inverse | None = None
     encoded: tuple[Rows, ...] | None = None
     problem: Problem | None = None
     predictors: tuple[Predictor, ...] | None = None
-    sizes: tuple[int, ...] = static(default=())
 
 
 @pytree
@@ -107,11 +106,11 @@ class Objective:
         if self.fixed.problem is not None:
             removal = Removal.init(self.fixed.problem, "effects" in self.train)
             return Parameters(removal, None, None, None)
-        stages = jax.eval_shape(lambda: self._stages(self.task))
+        spanning = jax.eval_shape(lambda: self._stages(self.task)).spanning
         if self.train & {"strengths", "effects"}:
-            removal = Removal.zeros(stages.sizes, dtype, "effects" in self.train)
+            removal = Removal.zeros(spanning.sizes, dtype, "effects" in self.train)
         if "directions" in self.train:
-            tilt = jnp.zeros(stages.span.coef.shape, dtype)
+            tilt = jnp.zeros(spanning.span.coef.shape, dtype)
         return Parameters(
             removal,
             tilt,
@@ -144,12 +143,14 @@ class Objective:
         if params.log_ridge is not None:
             task = task.replace(ridge=task.ridge * jnp.exp(params.log_ridge))
         stages = self._stages(task)
-        space, span = stages.space, stages.span
-        assert space is not None and span is not None
+        space, spanning = stages.space, stages.spanning
+        assert space is not None and spanning is not None
         if params.tilt is not None:
-            span = _tilted(space, span, params.tilt)
+            spanning = dataclasses.replace(
+                spanning, span=_tilted(space, spanning.span, params.tilt)
+            )
         inverse = task.invert(space) if stages.inverse is None else stages.inverse
-        return Problem(task, reduce(space, span, stages.sizes, task.ridge, inverse))
+        return Problem(task, reduce(space, orthonormal_basis(space, spanning), task.ridge, inverse))
 
     def _stages(self, task: Task) -> Fixed:
         return _fix_space(task, (), False) if self.fixed.space is None else self.fixed
@@ -184,9 +185,9 @@ class Minibatches:
 @compiled("factorise")
 def _fix_space(task: Task, held_out: tuple[HeldOut, ...], factorise: bool) -> Fixed:
     space = task.space()
-    span, sizes = spanning_vectors(space, task.subspace)
+    spanning = spanning_vectors(space, task.subspace)
     encoded = tuple(task.kernel.encode(rows.x, task.dtype) for rows in held_out)
-    return Fixed(space, span, task.invert(space) if factorise else None, encoded, sizes=sizes)
+    return Fixed(space, spanning, task.invert(space) if factorise else None, encoded)
 
 
 @compiled()

@@ -58,7 +58,7 @@ class Removal:
 
     @compiled()
     def core(self, problem: Problem) -> Float[Array, "k k"]:
-        return _core(self._penalty(problem))
+        return _core(problem.reduced.guarded(self._penalty(problem)))
 
     @compiled()
     def effects(self, problem: Problem) -> Float[Array, "parts k k"]:
@@ -68,8 +68,11 @@ class Removal:
             half = saturate(root @ penalty)
             return half @ half.T
 
-        first = identity(problem.reduced.w)
-        return recurse(effect, self._penalties(problem), first).effects
+        penalty = problem.reduced.guarded(self._penalty(problem))
+        owned = np.repeat(
+            np.eye(len(self.log_odds), dtype=penalty.dtype), problem.reduced.layout.sizes, axis=1
+        )
+        return recurse(effect, penalty[None] * owned[:, None], identity(penalty)).effects
 
     @compiled()
     def path(self, problem: Problem) -> Path:
@@ -77,7 +80,11 @@ class Removal:
         sizes, penalty = problem.reduced.layout.sizes, self._penalty(problem)
         applied = np.repeat(np.tri(len(sizes) + 1, len(sizes), -1, penalty.dtype), sizes, axis=1)
         penalties = penalty[None] * applied[:, None]
-        steps = Trajectory(self.effects(problem), jax.vmap(_core)(penalties), jnp.array(True))
+        steps = Trajectory(
+            self.effects(problem),
+            jax.vmap(_core)(jax.vmap(problem.reduced.guarded)(penalties)),
+            jnp.array(True),
+        )
         return Path.of(problem, steps, jax.vmap(problem.reduced.for_penalty)(penalties))
 
     @compiled()

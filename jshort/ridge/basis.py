@@ -33,25 +33,43 @@ class Layout:
     sizes: tuple[int, ...] = static()
 
 
-def spanning_vectors(space: Space, subspace: Subspace) -> tuple[Span, tuple[int, ...]]:
-    """The vectors of all parts side by side, and how many each part has."""
+@pytree
+class Spanning:
+    """The vectors of all parts side by side."""
+
+    span: Span
+    sizes: tuple[int, ...] = static()
+    free: tuple[bool, ...] = static()
+    """Which vectors have no natural length. The others are covariances with a unit column."""
+
+
+@pytree
+class Basis:
+    span: Span
+    """The frame's axes, as vectors of the feature space."""
+    layout: Layout
+    dropped: Float[Array, "m k"]
+    """`Span.values` for the share of each nuisance column that was taken for rounding error."""
+
+
+def spanning_vectors(space: Space, subspace: Subspace) -> Spanning:
     parts = subspace.resolve(space)
     sizes = tuple(part.coef.shape[1] for part in parts)
     span = space.span(space.join(parts))
-    free = [
+    free = tuple(
         p.width == 0 for p, size in zip(subspace.parts, sizes, strict=True) for _ in range(size)
-    ]
+    )
     if not any(free):
-        return span, sizes
+        return Spanning(span, sizes, free)
     # Vectors with no natural length get the longest of the others', so that none looks negligible.
     lengths, is_free = jnp.sum(span.values * span.coef, axis=0), jnp.array(free)
     common = jnp.maximum(jnp.where(is_free, 0, lengths).max(), space.spread())
     factors = jnp.sqrt(jnp.where(common > 0, common, 1)) * safe_rsqrt(lengths, ~(lengths <= 0))
-    return span.mix(jnp.diag(jnp.where(is_free, factors, 1))), sizes
+    return Spanning(span.mix(jnp.diag(jnp.where(is_free, factors, 1))), sizes, free)
 
 
-def orthonormal_basis(space: Space, span: Span, sizes: tuple[int, ...]) -> tuple[Span, Layout]:
-    """The frame's axes as vectors of the feature space, and the layout."""
+def orthonormal_basis(space: Space, spanning: Spanning) -> Basis:
+    span, sizes = spanning.span, spanning.sizes
     inner, spectrum = span.values.T @ span.coef, space.spectrum(span)
     frame = spectrum.vectors
     null = projector(inner, spectrum, spectrum.values == 0) @ frame
@@ -65,4 +83,5 @@ def orthonormal_basis(space: Space, span: Span, sizes: tuple[int, ...]) -> tuple
     floors = eps(inner) ** 0.5 * jnp.linalg.norm(stop_gradient(blocks), axis=1).max(axis=1)
     floors = jnp.maximum(floors, 32 * eps(inner) * jnp.sqrt(spectrum.values.max()))
     layout = Layout(frame, null.T @ null, jax.vmap(orthonormalize)(blocks, floors), sizes)
-    return span.mix(inverse_root(inner, spectrum) @ frame), layout
+    dropped = jnp.where(jnp.array([spanning.free]), 0, span.values @ null @ frame.T)
+    return Basis(span.mix(inverse_root(inner, spectrum) @ frame), layout, stop_gradient(dropped))

@@ -66,7 +66,7 @@ class Path:
     def grams(self) -> Float[Array, "N+1 n n"]:
         """Gₙ on the training rows, with a row for each output under a matrix-valued kernel."""
         cores = self.trajectory.operators
-        plain = self.problem.task.kernel(self.problem.task.x)
+        plain = self.problem.task.kernel(self.problem.task.rows)
         return plain[None] - self._on_rows(identity(cores)[None] - cores)
 
     @compiled()
@@ -78,12 +78,12 @@ class Path:
     def coefficients(self) -> Array:
         """cₙ, with (Gₙ + λI) cₙ = y − intercept, of shape (N + 1, n, ...)."""
         task = self.problem.task
-        return self._as_coefficients(task.y[None] - self.predict(task.x))
+        return self._as_coefficients(task.y[None] - self.predict(task.rows))
 
     @compiled()
     def terms(self) -> Array:
         """Theorem 4.3's (Gₙ₊₁ + λI)⁻¹ ΔG⁽ⁿ⁾ cₙ = cₙ₊₁ − cₙ, of shape (N, n, ...)."""
-        return self._as_coefficients(-self.contributions(self.problem.task.x))
+        return self._as_coefficients(-self.contributions(self.problem.task.rows))
 
     @compiled()
     def components(self) -> Array:
@@ -124,7 +124,7 @@ class Path:
     def _traces(self) -> tuple[Array, Array]:
         """Sₙ = S₀ − g Γₙ gᵀ / λ on the training rows, so both traces need gᵀg and gᵀS₀g alone."""
         task, t = self.problem.task, self.problem.reduced.b.shape[1]
-        g = self.problem.reduction.functions.columns(slice(t, None)).evaluate(task.x)
+        g = self.problem.reduction.functions.columns(slice(t, None)).evaluate(task.rows)
         smoothed, fitted = task.smooth(g)
         inner, through = (
             jnp.einsum("n,npi,npj->ij", task.row_weights(), g, v) for v in (g, fitted)
@@ -162,7 +162,7 @@ class Path:
         return self.trajectory.operators @ reduced.layout.frame[None] @ seen
 
     def _on_rows(self, matrices: Float[Array, "s k k"]) -> Float[Array, "s n n"]:
-        psi = self.problem.coordinates(self.problem.task.x).reshape(-1, self.problem.rank)
+        psi = self.problem.coordinates(self.problem.task.rows).reshape(-1, self.problem.rank)
         return jnp.einsum("ni,sij,mj->snm", psi, matrices, psi)
 
     def _as_coefficients(self, errors: Array) -> Array:

@@ -99,7 +99,7 @@ class Problem:
 
         It is the task operator for covariance shorting and for `greedy`.
         """
-        psi, weights = self.reduction.coordinates.evaluate(self.task.x), self.task.row_weights()
+        psi, weights = self.reduction.coordinates.evaluate(self.task.rows), self.task.row_weights()
         return jnp.einsum("n,npi,npj->ij", weights / weights.sum(), psi, psi)
 
     def coordinates(self, x: ArrayLike) -> Array:

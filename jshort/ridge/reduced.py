@@ -16,8 +16,8 @@ from jaxtyping import Bool, Float
 from jshort._jax import identity, pytree, symmetric
 from jshort.kernels.expansion import Expansion
 from jshort.operators.effects import is_effect, saturate
-from jshort.ridge.basis import Layout, orthonormal_basis
-from jshort.solvers.space import Space, Span, Vectors
+from jshort.ridge.basis import Basis, Layout
+from jshort.solvers.space import Space, Vectors
 from jshort.solvers.system import Inverse, tolerance
 
 Gain = tuple[Float[Array, "k k"], Bool[Array, ""]]
@@ -47,12 +47,24 @@ class Reduced:
     def for_penalty(self, factor: Float[Array, "k m"]) -> Gain:
         """For the core (I + LLᵀ)⁻¹, with W = CCᵀ: Γ = C⁻ᵀ H Hᵀ C⁻¹, where H = saturate(CᵀL).
 
-        This form reaches remaining weights far below the rounding error of a dense core.
+        This form reaches remaining weights far below the rounding error of a dense core. Where
+        `guard` is not zero, the core is that of `guarded(L)`.
         """
-        lower = jnp.linalg.cholesky(self.w)
+        lower = jnp.linalg.cholesky(self.w + jnp.diag(self.guard()))
         half = saturate(lower.T @ (self.layout.frame.T @ factor))
         half = jax.scipy.linalg.solve_triangular(lower.T, half, lower=False)
         return self._vetted(half @ half.T)
+
+    def guard(self) -> Float[Array, " k"]:
+        """The least weight to leave on each axis: none, unless rounding has swamped part of W."""
+        w = stop_gradient(self.w)
+        _, resolved = self._vetted(jnp.linalg.inv(w))
+        return jnp.where(resolved, 0, 2 * self.noise / tolerance(w))
+
+    def guarded(self, factor: Float[Array, "k m"]) -> Float[Array, "k m"]:
+        """L′ with (L′L′ᵀ)⁻¹ = (LLᵀ)⁻¹ + guard. Its first columns depend on L's first alone."""
+        scaled = jnp.sqrt(self.guard())[:, None] * (self.layout.frame.T @ factor)
+        return factor @ jnp.linalg.qr(jnp.concatenate([scaled, identity(factor)]))[0][len(factor) :]
 
     def core_for_keep(self, fraction: Array) -> Float[Array, "k k"]:
         """A = ρ (ρW + (1 − ρ) I)⁻¹ W."""
@@ -85,22 +97,18 @@ class Reduction:
     ok: Bool[Array, ""]
 
 
-def reduce(
-    space: Space, span: Span, sizes: tuple[int, ...], ridge: Array, inverse: Inverse
-) -> Reduction:
-    return reduce_in_basis(space, *orthonormal_basis(space, span, sizes), ridge, inverse)
-
-
-def reduce_in_basis(
-    space: Space, basis: Span, layout: Layout, ridge: Array, inverse: Inverse
-) -> Reduction:
-    fitted, offset, ok = space.fit(basis, ridge, inverse)
+def reduce(space: Space, basis: Basis, ridge: Array, inverse: Inverse) -> Reduction:
+    span, layout = basis.span, basis.layout
+    fitted, offset, solved = space.fit(span, ridge, inverse)
     t = fitted.coef.shape[1] - sum(layout.sizes)
-    b, w = jnp.split(basis.values.T @ fitted.coef, [t], axis=1)
+    b, w = jnp.split(span.values.T @ fitted.coef, [t], axis=1)
     noise = space.noise(Vectors(fitted.coef[:, t:], fitted.points))
+    # A direction too faint for this precision cannot be removed, so the fit must not lean on it.
+    missed = jnp.abs(basis.dropped.T @ fitted.coef[:, :t]).max(axis=0)
+    resolved = jnp.all(missed <= tolerance(b) * space.target_norms())
     return Reduction(
         functions=space.expansion(fitted, offset),
-        coordinates=space.expansion(basis).mix(layout.frame.T),
+        coordinates=space.expansion(span).mix(layout.frame.T),
         reduced=Reduced(symmetric(w) + layout.null, b, noise, layout),
-        ok=ok & (ridge > 0) & jnp.isfinite(b).all() & jnp.isfinite(w).all(),
+        ok=solved & resolved & (ridge > 0) & jnp.isfinite(b).all() & jnp.isfinite(w).all(),
     )

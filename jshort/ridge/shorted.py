@@ -67,8 +67,9 @@ def shorted_kernel(
 @compiled()
 def _coordinates(task: Task) -> tuple[Expansion, Array]:
     space = task.space()
-    basis, layout = orthonormal_basis(space, *spanning_vectors(space, task.subspace))
-    return space.expansion(basis).mix(layout.frame.T), jnp.isfinite(basis.values).all()
+    basis = orthonormal_basis(space, spanning_vectors(space, task.subspace))
+    coordinates = space.expansion(basis.span).mix(basis.layout.frame.T)
+    return coordinates, jnp.isfinite(basis.span.values).all()
 
 
 @compiled()

@@ -1,6 +1,7 @@
 """The checked arguments of a fit."""
 
 import dataclasses
+import math
 from typing import Any
 
 import jax.numpy as jnp
@@ -12,7 +13,7 @@ from jaxtyping import Float
 from jshort import _checks as check
 from jshort._jax import pytree, static
 from jshort.kernels.base import Kernel, validated
-from jshort.ridge.basis import spanning_vectors
+from jshort.ridge.basis import orthonormal_basis, spanning_vectors
 from jshort.ridge.reduced import Reduction, reduce
 from jshort.solvers.direct import Cholesky
 from jshort.solvers.space import Sample, Solver, Space
@@ -46,7 +47,7 @@ class Task:
     ) -> "Task":
         """Check the user's arguments, and bring the numbers to one dtype."""
         kernel, x, y = validated(kernel), check.rows("x", x), check.rows("y", y, (1, 2))
-        weights = None if sample_weight is None else _checked_weights(sample_weight)
+        weights = None if sample_weight is None else check.weights(sample_weight)
         check.same_length(x=x, y=y, sample_weight=weights)
         if kernel.outputs > 1 and y.shape[1:] != (kernel.outputs,):
             raise ValueError(f"the kernel has {kernel.outputs} outputs, but y has shape {y.shape}")
@@ -61,6 +62,8 @@ class Task:
             part.validate(x)
         if not isinstance(solver, Solver | None):
             raise ValueError(f"solver must be a solver, such as solvers.Cholesky(); got {solver!r}")
+        solver = Cholesky() if solver is None else solver
+        solver.validate(x)
         dtype = check.float_type(x, y)
         return cls(
             kernel=kernel,
@@ -69,7 +72,7 @@ class Task:
             subspace=subspace,
             ridge=check.cast(check.positive("ridge", ridge), dtype),
             weights=check.cast(weights, dtype),
-            solver=Cholesky() if solver is None else solver,
+            solver=solver,
             intercept=bool(intercept),
         )
 
@@ -90,12 +93,19 @@ class Task:
         subspace = self.subspace.take(rows)
         return self.replace(x=self.x[rows], y=self.y[rows], subspace=subspace, weights=weights)
 
+    @property
+    def rows(self) -> Array:
+        """`x`, for work that cannot be done from a summary of it."""
+        if not len(self.x):
+            raise ValueError("this needs the training rows, and Statistics do not keep them")
+        return self.x
+
     def row_weights(self) -> Array:
         return jnp.ones(len(self.x), self.dtype) if self.weights is None else self.weights
 
     def sample(self) -> Sample:
-        n = len(self.x)
-        targets = jnp.reshape(self.y, (n, self.kernel.outputs, -1))
+        n, p = len(self.x), self.kernel.outputs
+        targets = jnp.reshape(self.y, (n, p, math.prod(self.output_shape) // p))
         return Sample(self.x, targets, self.subspace.columns(n, self.dtype), self.weights)
 
     def space(self) -> Space:
@@ -107,9 +117,8 @@ class Task:
     def reduce(self, space: Space | None = None) -> Reduction:
         """The one large solve."""
         space = self.space() if space is None else space
-        return reduce(
-            space, *spanning_vectors(space, self.subspace), self.ridge, self.invert(space)
-        )
+        basis = orthonormal_basis(space, spanning_vectors(space, self.subspace))
+        return reduce(space, basis, self.ridge, self.invert(space))
 
     def smooth(self, targets: Float[Array, "n p t"]) -> tuple[Array, Float[Array, "n p t"]]:
         """`Space.smoothed`, and the values of the plain fit to other targets."""
@@ -120,19 +129,18 @@ class Task:
         ).evaluate(task.x)
 
     def failure(self) -> Exception:
-        wider = "" if self.dtype == np.float64 else ", or compute in float64 (jax.enable_x64)"
+        wider = (
+            "" if self.dtype == np.float64 else "compute in float64 (`with jax.enable_x64():`), "
+        )
         return check.NumericalError(
-            f"the factorisation failed or is too inaccurate: ridge={float(self.ridge):g} is too "
-            f"small for this Gram matrix in {self.dtype} precision, or the kernel's values are not "
-            f"finite. Raise the ridge or rescale the features{wider}"
+            f"the factorisation failed or is too inaccurate at ridge={float(self.ridge):g} in "
+            f"{self.dtype} precision: the ridge is too small for the Gram matrix, the subspace has "
+            "directions too faint to resolve, or the kernel's values are not finite. To mend it, "
+            f"{wider}raise the ridge, standardise the features or lower the subspace's "
+            f"rank{self.solver.advice()}"
         )
 
 
 def nothing(n: int) -> Subspace:
     """A constant nuisance spans only a null direction."""
     return covariates(np.zeros(n, np.float32))
-
-
-def _checked_weights(sample_weight: Any) -> Array:
-    weights = check.positive("sample_weight", sample_weight, (1,), zero=True)
-    return check.require(weights.any(), weights, lambda: ValueError("sample_weight is all zero"))

@@ -1,24 +1,25 @@
 """The exact solver that factorises."""
 
-from jax import Array
-
-from jshort._jax import pytree
+from jshort._jax import pytree, static
 from jshort.kernels.base import Kernel
-from jshort.solvers.dual import Dual
+from jshort.solvers.dual import Dual, stored_size
+from jshort.solvers.limits import MAX_DENSE, check_dense
 from jshort.solvers.primal import Features, Primal
-from jshort.solvers.space import Sample, Solver, Space, feature_count
-from jshort.solvers.system import Inverse, factorise
+from jshort.solvers.space import Sample, Solver, Space
 
 
 @pytree
 class Cholesky(Solver):
-    """Factorise the Gram matrix, or the scatter of explicit features if that is smaller."""
+    """Factorise the Gram matrix, or the scatter of explicit features if that is smaller.
+
+    Attributes:
+        max_rows: A larger Gram matrix is refused at once, as is one that memory cannot hold.
+    """
+
+    max_rows: int = static(default=MAX_DENSE)
 
     def space(self, kernel: Kernel, sample: Sample, intercept: bool) -> Space:
-        n, p, _ = sample.targets.shape
-        if kernel.explicit and feature_count(kernel, sample.x, sample.targets.dtype) <= n * p:
-            return Primal.over(Features(kernel, sample.x.shape[1:]), sample, intercept)
+        if features := Features.if_fewer(kernel, sample):
+            return Primal.over(features, sample, intercept)
+        check_dense(stored_size(kernel, sample), sample.targets.dtype, most=self.max_rows)
         return Dual.of(kernel, sample, intercept)
-
-    def invert(self, space: Space, ridge: Array) -> Inverse:
-        return factorise(space.gram, ridge)

@@ -20,9 +20,10 @@ from jshort.kernels.base import Kernel, Rows
 from jshort.kernels.expansion import Expansion
 from jshort.operators.leading import leading_directions, leading_eigenvectors
 from jshort.operators.spectral import Spectrum, rounding
+from jshort.solvers.gram import Gram, Unstored
 from jshort.solvers.lanczos import lanczos
 from jshort.solvers.space import ColumnMoments, Sample, Space, Span, Vectors, centre, root_weights
-from jshort.solvers.system import Gram, Inverse, factorise, solve, tolerance
+from jshort.solvers.system import Inverse, factorise, solve, tolerance
 
 
 @pytree
@@ -43,14 +44,14 @@ class Dual(Space):
     row_shape: tuple[int, ...] = static()
 
     @classmethod
-    def of(cls, kernel: Kernel, sample: Sample, intercept: bool) -> "Dual":
+    def of(cls, kernel: Kernel, sample: Sample, intercept: bool, store: bool = True) -> "Dual":
         dtype = sample.targets.dtype
         rows, origin = kernel.encode(sample.x, dtype), None
         if kernel.explicit and intercept:
             origin = stop_gradient(rows.mean(axis=0))
             rows = rows - origin[None]
         scalar, coupling = kernel.separate(dtype)
-        gram = Gram(scalar.gram(rows, rows), coupling)
+        gram = Gram(scalar.gram(rows, rows) if store else Unstored(scalar, rows, dtype), coupling)
         return cls.over(kernel, rows, origin, gram, sample, intercept)
 
     @classmethod
@@ -120,7 +121,7 @@ class Dual(Space):
         if self.kernel.explicit:
             steps = jnp.subtract(*jnp.split(points, 2))
             return self.directions(leading_directions(steps.reshape(-1, steps.shape[-1]), rank))
-        gram = self.kernel.gram(points, points)
+        gram = Unstored(self.kernel, points, self.gram.dtype).stored()
         inner = jnp.subtract(*jnp.split(jnp.subtract(*jnp.split(gram, 2)), 2, axis=1))
         floor = 2 * rounding(inner) * stop_gradient(gram.diagonal().mean())
         weights = leading_eigenvectors(inner, rank, floor)
@@ -185,8 +186,13 @@ class Dual(Space):
             offset -= self.origin @ self.expansion(fitted).coef
         return fitted, offset, ok
 
+    def target_norms(self) -> Array:
+        return _norms(self.targets)
+
     def noise(self, vectors: Vectors) -> Array:
-        return stop_gradient(eps(vectors.coef) * self.spread() * jnp.sum(vectors.coef**2, axis=0))
+        return stop_gradient(
+            eps(vectors.coef) / 4 * self.spread() * jnp.sum(vectors.coef**2, axis=0)
+        )
 
     def expansion(self, vectors: Vectors, offset: Array | None = None) -> Expansion:
         anchors, coef = self._anchored(vectors)
@@ -211,13 +217,10 @@ class Dual(Space):
     def share(self, basis: Span, least: Array, capacity: int) -> Callable[[Array], Inverse]:
         """`fit` solves for the same columns at every ridge, so one Krylov basis holds them all."""
         rhs = jnp.hstack(list(self._sides(basis).values()))
-        if 2 * rhs.shape[1] > len(rhs):
+        if not capacity or 2 * rhs.shape[1] > len(rhs):
             return lambda ridge: factorise(self.gram, ridge)
         krylov = lanczos(self.gram, rhs, least, capacity)
         return lambda ridge: Partial(lambda solution, _: solution, krylov.solve(ridge))
-
-    def numbers_per_ridge(self, columns: int) -> int:
-        return 8 * len(self.scale) * columns
 
     def eigenvectors(self, sample: Sample) -> tuple[Array, Array]:
         values, vectors = jnp.linalg.eigh(self.gram.dense())
@@ -250,3 +253,8 @@ def _concatenate(*rows: Rows) -> Rows:
 
 def _norms(columns: Array) -> Array:
     return jnp.linalg.norm(stop_gradient(columns), axis=0)
+
+
+def stored_size(kernel: Kernel, sample: Sample) -> int:
+    """The side of the matrix that a dual space stores."""
+    return len(sample.x) * kernel.separate(sample.targets.dtype)[0].outputs

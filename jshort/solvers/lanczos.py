@@ -14,7 +14,8 @@ from jax.custom_batching import custom_vmap
 from jaxtyping import Float
 
 from jshort._jax import eps, identity, precise, pytree, safe_rsqrt
-from jshort.solvers.system import Gram, accuracy
+from jshort.solvers.gram import Gram
+from jshort.solvers.system import accuracy
 
 CHUNK = 32
 """About how many vectors of the basis a CPU reads at once. Accelerators take 16 times as many."""

@@ -1,14 +1,17 @@
 """Means and centred scatters of explicit features, which add up over blocks of rows."""
 
+import dataclasses
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float
 
-from jshort._blocks import split
-from jshort._jax import pytree
+from jshort._blocks import block_rows, split
+from jshort._jax import compiled, pytree
+from jshort.solvers.limits import FEATURES, check_dense
 from jshort.solvers.space import Sample, centre
 
 
@@ -38,15 +41,18 @@ class Moments:
             weight=weights.sum(),
             feature_mean=feature_mean,
             value_mean=value_mean,
-            feature_scatter=rows.T @ rows,
+            feature_scatter=scatter(rows),
             cross_scatter=jnp.einsum("npd,nv->pdv", features, values),
             value_scatter=values.T @ values,
         )
 
     @classmethod
-    def in_blocks(cls, features: Callable[[Array], Array], sample: Sample, most: int) -> "Moments":
+    def in_blocks(cls, features: Callable[[Array], Array], sample: Sample) -> "Moments":
         """The moments of `features(sample.x)`, of which only one block exists at a time."""
         n, dtype = len(sample.x), sample.targets.dtype
+        width = jax.eval_shape(features, sample.x[:1]).shape[-1]
+        check_dense(width, dtype, FEATURES)
+        most = max(block_rows(width), 2048)
 
         def of_block(block: Sample) -> "Moments":
             return cls.of(features(block.x), block)
@@ -62,6 +68,40 @@ class Moments:
         empty = jax.tree.map(jnp.zeros_like, like)
         return jax.lax.scan(lambda m, b: (m + jax.checkpoint(of_block)(b), None), empty, blocks)[0]
 
+    def mapped(self, matrix: Float[Array, "d j"]) -> "Moments":
+        """The moments of `features @ matrix`."""
+        return dataclasses.replace(
+            self,
+            feature_mean=self.feature_mean @ matrix,
+            feature_scatter=matrix.T @ self.feature_scatter @ matrix,
+            cross_scatter=matrix.T[None] @ self.cross_scatter,
+        )
+
+    @compiled()
+    def shifted(self, change: Any) -> "Moments":
+        """With `change` added to the last values of every row."""
+        first = len(self.value_mean) - len(change)
+        mean = self.value_mean.at[first:].add(change.astype(self.weight.dtype))
+        return dataclasses.replace(self, value_mean=mean)
+
+    @compiled("width")
+    def widened(self, places: Array, width: int) -> "Moments":
+        """With `width` values, of which these are at `places` and the others were always zero."""
+        spread = jax.nn.one_hot(places, width, dtype=self.weight.dtype)
+        return dataclasses.replace(
+            self,
+            value_mean=self.value_mean @ spread,
+            cross_scatter=self.cross_scatter @ spread[None],
+            value_scatter=spread.T @ self.value_scatter @ spread,
+        )
+
+    @compiled()
+    def total(self) -> "Moments":
+        """The sum of moments that are stacked along a leading axis."""
+        empty = jax.tree.map(lambda a: jnp.zeros_like(a[0]), self)
+        return jax.lax.scan(lambda total, term: (total + term, None), empty, self)[0]
+
+    @compiled()
     def __add__(self, other: "Moments") -> "Moments":
         """Chan's update, in which nothing cancels however far the means are from zero."""
         weight = self.weight + other.weight
@@ -79,3 +119,10 @@ class Moments:
             + between * df[..., None] * dv[None, None],
             value_scatter=self.value_scatter + other.value_scatter + between * jnp.outer(dv, dv),
         )
+
+
+def scatter(rows: Float[Array, "n d"]) -> Float[Array, "d d"]:
+    """rowsᵀ rows. XLA has no symmetric product, so a wide one is built from its upper blocks."""
+    panels = jnp.array_split(rows.T, min(max(rows.shape[1] // 240, 1), 4))
+    upper = [[a @ b.T for b in panels[i:]] for i, a in enumerate(panels)]
+    return jnp.block([[upper[j][i - j].T for j in range(i)] + row for i, row in enumerate(upper)])

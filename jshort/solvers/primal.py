@@ -1,5 +1,6 @@
 """The space of explicit features, which knows its rows only by their moments."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,12 +9,13 @@ from jax import Array
 from jax.lax import stop_gradient
 from jaxtyping import Float
 
-from jshort._blocks import block_rows
 from jshort._jax import eps, pytree, static
 from jshort.kernels.base import Kernel
 from jshort.kernels.expansion import Expansion
 from jshort.operators.leading import leading_directions, leading_eigenvectors
 from jshort.operators.spectral import Spectrum
+from jshort.solvers.gram import Gram
+from jshort.solvers.limits import LEAVE_ONE_OUT, check_dense
 from jshort.solvers.moments import Moments
 from jshort.solvers.space import (
     ColumnMoments,
@@ -25,7 +27,7 @@ from jshort.solvers.space import (
     feature_count,
     root_weights,
 )
-from jshort.solvers.system import Gram, Inverse, factorise, solve, tolerance
+from jshort.solvers.system import Inverse, factorise, solve, tolerance
 
 
 @pytree
@@ -40,8 +42,15 @@ class Features:
 
     def moments(self, sample: Sample) -> Moments:
         dtype = sample.targets.dtype
-        most = max(block_rows(feature_count(self.kernel, sample.x, dtype)), 2048)
-        return Moments.in_blocks(lambda x: self(x, dtype), sample, most)
+        return Moments.in_blocks(lambda x: self(x, dtype), sample)
+
+    @classmethod
+    def if_fewer(cls, kernel: Kernel, sample: Sample) -> "Features | None":
+        """The kernel's features, if it has explicit ones and they do not outnumber the rows."""
+        n, p, _ = sample.targets.shape
+        if kernel.explicit and feature_count(kernel, sample.x, sample.targets.dtype) <= n * p:
+            return cls(kernel, sample.x.shape[1:])
+        return None
 
     def directions(self, vectors: Array) -> Array:
         """Vectors as the user gives them, in these features."""
@@ -137,6 +146,12 @@ class Primal(Space):
             return Vectors(coef), jnp.zeros((p, coef.shape[1]), coef.dtype), ok
         return Vectors(coef), (-totals.feature_mean @ coef).at[:, :t].add(target_mean), ok
 
+    def target_norms(self) -> Array:
+        totals, first = self.totals, self._target_count
+        squares = totals.value_scatter.diagonal()[:first]
+        squares += 0 if self.intercept else totals.weight * totals.value_mean[:first] ** 2
+        return jnp.sqrt(stop_gradient(squares).reshape(self.kernel.outputs, -1).sum(axis=0))
+
     def noise(self, vectors: Vectors) -> Array:
         return jnp.zeros(vectors.coef.shape[1], vectors.coef.dtype)
 
@@ -155,10 +170,8 @@ class Primal(Space):
         """The moments were the costly part, and they are shared already."""
         return lambda ridge: factorise(self.gram, ridge)
 
-    def numbers_per_ridge(self, columns: int) -> int:
-        return 3 * self.gram.shape[0] ** 2
-
     def eigenvectors(self, sample: Sample) -> tuple[Array, Array]:
+        check_dense(math.isqrt(len(sample.x) * self.gram.shape[0]), self.gram.dtype, LEAVE_ONE_OUT)
         rows = self.features(sample.x, self.gram.dtype)[:, 0]
         if self.intercept:
             rows = centre(rows, sample.weights)[1]

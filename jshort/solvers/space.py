@@ -13,7 +13,8 @@ from jshort._jax import pytree
 from jshort.kernels.base import Kernel, Rows
 from jshort.kernels.expansion import Expansion
 from jshort.operators.spectral import Spectrum
-from jshort.solvers.system import Gram, Inverse
+from jshort.solvers.gram import Gram
+from jshort.solvers.system import Inverse, factorise
 
 
 @pytree
@@ -124,6 +125,10 @@ class Space(abc.ABC):
         """The plain fit f₀ beside g = ψ − (the plain fit to ψ), their intercepts, and success."""
 
     @abc.abstractmethod
+    def target_norms(self) -> Float[Array, " t"]:
+        """The length of each scaled target, centred if there is an intercept."""
+
+    @abc.abstractmethod
     def noise(self, vectors: Vectors) -> Float[Array, " k"]:
         """The absolute rounding error of each vector's squared length."""
 
@@ -143,12 +148,8 @@ class Space(abc.ABC):
     def share(self, basis: Span, least: Array, capacity: int) -> Callable[[Array], Inverse]:
         """Do the work that all ridges from `least` up share, and give each the inverse for `fit`.
 
-        `capacity` is as for `lanczos`.
+        `capacity` is as for `lanczos`, and 0 asks for a factorisation at each ridge.
         """
-
-    @abc.abstractmethod
-    def numbers_per_ridge(self, columns: int) -> int:
-        """About how much memory each of those ridges takes, for this many right-hand sides."""
 
     @abc.abstractmethod
     def eigenvectors(self, sample: Sample) -> tuple[Float[Array, "n r"], Float[Array, " r"]]:
@@ -161,9 +162,20 @@ class Solver(abc.ABC):
     @abc.abstractmethod
     def space(self, kernel: Kernel, sample: Sample, intercept: bool) -> Space: ...
 
-    @abc.abstractmethod
     def invert(self, space: Space, ridge: Array) -> Inverse:
         """(G + λI)⁻¹, from a space and a ridge that are held constant."""
+        return factorise(space.gram, ridge)
+
+    def validate(self, x: Array) -> None:  # noqa: B027
+        """Raise if a setting is invalid for the training rows `x`."""
+
+    def through(self, encode: Callable[[Array], Array]) -> "Solver":
+        """The same solver for inputs that have been through `encode`."""
+        return self
+
+    def advice(self) -> str:
+        """What else may have gone wrong when a solve fails."""
+        return ""
 
 
 def feature_count(kernel: Kernel, x: Any, dtype: Any) -> int:

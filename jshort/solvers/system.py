@@ -7,10 +7,10 @@ import jax.numpy as jnp
 import jax.scipy.linalg
 from jax import Array
 from jax.tree_util import Partial
-from jaxtyping import Float
 
-from jshort._jax import eps, identity, precise, pytree
+from jshort._jax import eps, identity, precise
 from jshort.kernels.base import kronecker_product
+from jshort.solvers.gram import Gram
 
 Inverse = Callable[[Array], Array]
 """A pytree that applies (G + λI)⁻¹ to columns. It is never differentiated."""
@@ -24,46 +24,6 @@ def tolerance(array: Array) -> float:
 def accuracy(array: Array) -> float:
     """The relative residual at which an iteration has converged."""
     return max(1e-9, 32 * eps(array))
-
-
-@pytree
-class Gram:
-    """G = (S K S) ⊗ B, kept as its factors. The diagonal S and the coupling B are optional."""
-
-    matrix: Float[Array, "n n"]
-    coupling: Float[Array, "p p"] | None = None
-    scale: Float[Array, " n"] | None = None
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        size = self.matrix.shape[0] * (1 if self.coupling is None else len(self.coupling))
-        return size, size
-
-    @property
-    def dtype(self) -> jnp.dtype:
-        return self.matrix.dtype
-
-    def __matmul__(self, v: Array) -> Array:
-        def scaled(v: Array) -> Array:
-            if self.scale is None:
-                return self.matrix @ v
-            return self.scale[:, None] * (self.matrix @ (self.scale[:, None] * v))
-
-        return scaled(v) if self.coupling is None else kronecker_product(scaled, self.coupling, v)
-
-    def left_factor(self) -> Float[Array, "n n"]:
-        """S K S."""
-        if self.scale is None:
-            return self.matrix
-        return self.scale[:, None] * self.matrix * self.scale[None]
-
-    def dense(self) -> Array:
-        left = self.left_factor()
-        return left if self.coupling is None else jnp.kron(left, self.coupling)
-
-    def mean_diagonal(self) -> Array:
-        diagonal = self.matrix.diagonal() * (1 if self.scale is None else self.scale**2)
-        return diagonal.mean() * (1 if self.coupling is None else self.coupling.diagonal().mean())
 
 
 def solve(gram: Gram, ridge: Array, inverse: Inverse, rhs: Array) -> tuple[Array, Array]:

@@ -25,7 +25,7 @@ class Subspace(abc.ABC):
     def parts(self) -> tuple["Part", ...]: ...
 
     def __add__(self, other: "Subspace") -> "Subspace":
-        return Sum(self.parts + other.parts) if isinstance(other, Subspace) else NotImplemented
+        return Union(self.parts + other.parts) if isinstance(other, Subspace) else NotImplemented
 
     def __radd__(self, other: Any) -> "Subspace":
         """So that the built-in `sum` works."""
@@ -37,7 +37,7 @@ class Subspace(abc.ABC):
 
     def take(self, rows: Any) -> "Subspace":
         """The same description for some of the training rows, given as a slice or as indices."""
-        return Sum(tuple(part.take(rows) for part in self.parts))
+        return Union(tuple(part.take(rows) for part in self.parts))
 
     def located(self) -> list[tuple["Part", slice]]:
         """Each part, with the place of its own among `columns`."""
@@ -50,7 +50,7 @@ class Subspace(abc.ABC):
 
 
 @pytree
-class Sum(Subspace):
+class Union(Subspace):
     terms: tuple["Part", ...]
 
     @property

@@ -98,9 +98,17 @@ def combination(subspace: Subspace, moments: ColumnMoments) -> Float[Array, "c k
     return jnp.hstack([p.combination(moments, at) for p, at in located if isinstance(p, Nuisance)])
 
 
+@dataclasses.dataclass(frozen=True)
+class Origin:
+    """What was subtracted from each column. No fit depends on it, so it is not compared."""
+
+    values: tuple[float, ...] = dataclasses.field(compare=False)
+
+
 @pytree
 class Covariates(Nuisance):
     data: Float[Array, "n k"]
+    origin: Origin = static()
 
     @property
     def size(self) -> int:

@@ -1,6 +1,6 @@
 """From the user's numbers and labels to nuisance subspaces."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import jax.numpy as jnp
@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from jshort import _checks as check
 from jshort._jax import is_traced
-from jshort.subspaces.base import Subspace, Sum
-from jshort.subspaces.nuisance import Covariates, Groups, Levels, nuisances
+from jshort.subspaces.base import Subspace, Union
+from jshort.subspaces.nuisance import Covariates, Groups, Levels, Origin, nuisances
 
 MAX_LEVELS = 2000
 
@@ -59,7 +59,7 @@ def infer(name: str, value: Any, given: Any = None) -> Subspace:
             return value
         if any(part.given is not None for part in parts):
             raise ValueError(f"{name} already has a `given`; pass it in one place")
-        return Sum(tuple(part.conditioned(_given(given, name, part.data)) for part in parts))
+        return Union(tuple(part.conditioned(_given(given, name, part.data)) for part in parts))
     if hasattr(value, "columns") and hasattr(value, "items"):
         columns = [(f"{name} column {key!r}", column) for key, column in value.items()]
     else:
@@ -71,7 +71,7 @@ def infer(name: str, value: Any, given: Any = None) -> Subspace:
         columns = [(f"{name} column {j}", array[:, j]) for j in range(array.shape[1])]
     if not columns:
         raise ValueError(f"{name} has no columns")
-    return Sum(tuple(part for key, column in columns for part in infer(key, column, given).parts))
+    return Union(tuple(part for key, column in columns for part in infer(key, column, given).parts))
 
 
 def _infer_column(name: str, value: Any, given: Any) -> Subspace:
@@ -95,11 +95,15 @@ def _infer_column(name: str, value: Any, given: Any) -> Subspace:
 
 def _covariates(name: str, z: Any, given: Any, outputs: Sequence[int] | None) -> Subspace:
     data: Any = check.rows(name, z, (1, 2))
-    if not is_traced(data) and not jnp.issubdtype(data.dtype, jnp.floating):
-        data = check.cast(
-            np.asarray(data), np.float64
-        )  # JAX would wrap a 64-bit integer around to 32 bits
-    return Covariates(data.reshape(len(data), -1), _given(given, name, data), _outputs(outputs))
+    data, origin = data.reshape(len(data), -1), np.zeros(data.size // len(data))
+    if not is_traced(data) and data.dtype.itemsize >= 4:
+        # Timestamps and the like would lose their low digits in JAX's 32 bits.
+        values = np.asarray(data, np.float64)
+        origin, steps = values[0], values - values[0]
+        data = np.where(np.abs(steps).max(axis=0) > 4 * np.spacing(np.abs(origin)), steps, 0)
+    return Covariates(
+        data, _given(given, name, data), _outputs(outputs), Origin(tuple(origin.tolist()))
+    )
 
 
 def _groups(name: str, labels: Any, given: Any, levels: Any, outputs: Any) -> Subspace:
@@ -116,6 +120,12 @@ def _groups(name: str, labels: Any, given: Any, levels: Any, outputs: Any) -> Su
             codes, _ = factorize(name, array, names)
     else:
         codes, names = factorize(name, array, levels)
+    if (
+        levels is None
+        and 2 * len(names) > len(codes) > 20
+        and any(isinstance(v, float) and v % 1 for v in names)
+    ):
+        raise ValueError(f"{name} look like measurements, not groups; use subspaces.covariates")
     if len(names) > MAX_LEVELS:
         raise ValueError(
             f"{name} has {len(names):,} levels, and the limit is {MAX_LEVELS:,}. "
@@ -141,15 +151,18 @@ def factorize(name: str, labels: Any, levels: Any = None) -> tuple[Any, Sequence
             raise ValueError(
                 f"{name} contains NaN or a missing label in row {np.argmax(found == i)}"
             )
-    names = (
-        sorted(distinct, key=lambda v: (isinstance(v, str), v)) if levels is None else list(levels)
-    )
+    names = in_order(distinct) if levels is None else list(levels)
     position = {label: i for i, label in enumerate(names)}
     for i, label in enumerate(distinct):
         if label not in position:
             row = np.argmax(found == i)
             raise ValueError(f"{name} has {label!r} in row {row}, which is not among the levels")
     return np.array([position[label] for label in distinct], np.int32)[found], tuple(names)
+
+
+def in_order(labels: Iterable[Any]) -> list[Any]:
+    """Sorted, with numbers before text."""
+    return sorted(labels, key=lambda label: (isinstance(label, str), label))
 
 
 def _labels(value: Any) -> Any:

@@ -8,6 +8,7 @@ from jax import Array
 from jaxtyping import Bool, Int
 
 from jshort import _checks as check
+from jshort._blocks import bucket
 from jshort._jax import pytree
 from jshort.subspaces.reading import factorize
 
@@ -24,6 +25,20 @@ class Folds:
 
 
 def make_folds(cv: Any, n: int, groups: Any = None) -> Folds:
+    splits = make_splits(cv, n, groups)
+    if isinstance(splits, str):
+        return _folds(None, np.arange(n)[:, None], np.ones((n, 1), bool))
+    sizes = np.array([len(test) for _, test in splits])
+    height = bucket(int(sizes.max()), 64)
+    return _folds(
+        np.stack([np.bincount(train, minlength=n) for train, _ in splits]).astype(np.int32),
+        np.stack([np.resize(test, height) for _, test in splits]),
+        np.arange(height) < sizes[:, None],
+    )
+
+
+def make_splits(cv: Any, n: int, groups: Any) -> list[tuple[np.ndarray, np.ndarray]] | str:
+    """Checked (train, test) indices, or "loo"."""
     subjects = None if groups is None else factorize("groups", groups)[0]
     check.same_length(x=range(n), groups=subjects)
     if isinstance(cv, str):
@@ -31,24 +46,22 @@ def make_folds(cv: Any, n: int, groups: Any = None) -> Folds:
             raise ValueError(f"cv must be a fold count, 'loo' or (train, test) pairs; got {cv!r}")
         if subjects is not None:
             raise ValueError("cv='loo' would split the rows of a subject; with groups, use folds")
-        return _folds(None, np.arange(n)[:, None], np.ones((n, 1), bool))
+        return cv
+    if hasattr(cv, "split"):
+        raise ValueError("cv takes a splitter's splits: pass list(splitter.split(x, y))")
     if np.isscalar(cv) or cv is None:
         fold = assign(n, check.count("cv", cv, 2), subjects)
         cv = [(fold != f, fold == f) for f in range(fold.max() + 1)]
-    splits = [(_indices(train, n), _indices(test, n)) for train, test in cv]
-    if not splits:
-        raise ValueError("cv has no splits")
+    pairs = list(cv)
+    if not pairs or any(len(pair) != 2 for pair in pairs):
+        raise ValueError("cv must be a list of (train, test) pairs, also when there is only one")
+    splits = [(_indices(train, n), _indices(test, n)) for train, test in pairs]
     units = np.arange(n) if subjects is None else subjects
     for i, (train, test) in enumerate(splits):
         if np.isin(units[test], units[train]).any():
             shared = "row" if subjects is None else "subject"
             raise ValueError(f"split {i} of cv has a {shared} in both its train and its test rows")
-    sizes = np.array([len(test) for _, test in splits])
-    return _folds(
-        np.stack([np.bincount(train, minlength=n) for train, _ in splits]).astype(np.int32),
-        np.stack([np.resize(test, sizes.max()) for _, test in splits]),
-        np.arange(sizes.max()) < sizes[:, None],
-    )
+    return splits
 
 
 def assign(n: int, count: int, subjects: np.ndarray | None, seed: int = 0) -> np.ndarray:

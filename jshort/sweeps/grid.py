@@ -41,7 +41,9 @@ class Grid:
         loss: The mean squared error of the pooled out-of-fold predictions.
         leakage: Their `jshort.leakage`, or None if there is no nuisance to measure against.
         gap: The most that a group of 30 rows or more differs from the other rows, in standard
-            deviations of the predictions. 0 if there is no such group.
+            deviations of the predictions. None if there is no such group.
+        forecast: A cautious figure for the leakage on new rows: the unadjusted R², plus the
+            sampling error that removal fits along with the leak, about k / n for k columns.
         ok: False where a fit failed under a transform. Those cells are NaN.
     """
 
@@ -50,8 +52,9 @@ class Grid:
     loss: Float[Array, "kernels ridges keeps"]
     leakage: Float[Array, "kernels ridges keeps"] | None
     gap: Float[Array, "kernels ridges keeps"] | None
-    ok: Bool[Array, "kernels ridges"]
+    forecast: Float[Array, "kernels ridges keeps"] | None
     nu: Array | None
+    ok: Bool[Array, "kernels ridges"]
     plan: Plan
     chunks: tuple[Chunks, ...] = static()
 
@@ -73,22 +76,20 @@ class Grid:
         """The setting with the least loss among those within the budgets. It raises if none is."""
         within = self.within(max_leakage, max_gap)
         if not within.any():
-            leakage, gap = (np.min(np.asarray(a)) for a in (self.leakage, self.gap))
+            gap = "" if max_gap is None else f" and the least gap {self._measured('gap').min():.3g}"
             raise ValueError(
-                f"no setting is within the budget: the least leakage is {leakage:.3g} and the "
-                f"least gap {gap:.3g}. Try cross_fit=True, a smoother kernel or a larger budget"
+                "no setting is within the budget: the least leakage is "
+                f"{self._measured('leakage').min():.3g}{gap}. Try cross_fit=True, a smoother "
+                "kernel or a larger budget"
             )
         return self.least(np.where(within, np.asarray(self.loss), np.inf))
 
     def within(self, max_leakage: float | None = None, max_gap: float | None = None) -> np.ndarray:
         """Which settings meet the budgets."""
         within = np.ones(self.loss.shape, bool)
-        for name, budget, values in (
-            ("max_leakage", max_leakage, self.leakage),
-            ("max_gap", max_gap, self.gap),
-        ):
+        for name, budget in (("leakage", max_leakage), ("gap", max_gap)):
             if budget is not None:
-                within &= self._measured(values) <= check.positive(name, budget, zero=True)
+                within &= self._measured(name) <= check.positive(f"max_{name}", budget, zero=True)
         return within
 
     def least(self, score: np.ndarray) -> Setting:
@@ -98,7 +99,7 @@ class Grid:
 
     def pareto(self) -> list[Setting]:
         """The settings that no other beats on both leakage and loss, from least leakage up."""
-        loss, leakage = np.asarray(self.loss).ravel(), self._measured(self.leakage).ravel()
+        loss, leakage = np.asarray(self.loss).ravel(), self._measured("leakage").ravel()
         order = np.lexsort((loss, leakage))
         before = np.minimum.accumulate(np.r_[math.inf, loss[order][:-1]])
         front = np.unravel_index(order[loss[order] < before], self.loss.shape)
@@ -114,9 +115,11 @@ class Grid:
             k if self.keeps is None else np.asarray(self.keeps)[k]
         )
         table["loss"] = np.ravel(self.loss)
-        if self.leakage is not None and self.gap is not None:
+        if self.gap is not None:
+            table["gap"] = np.ravel(self.gap)
+        if self.leakage is not None:
             front = {setting.position for setting in self.pareto()}
-            table["leakage"], table["gap"] = np.ravel(self.leakage), np.ravel(self.gap)
+            table["leakage"] = np.ravel(self.leakage)
             table["pareto"] = [position in front for position in zip(i, j, k, strict=True)]
         return table
 
@@ -144,11 +147,15 @@ class Grid:
         return rows[order], pooled[order].reshape(-1, *plan.task.output_shape)
 
     def _plan(self, setting: Setting) -> Plan:
+        if not isinstance(setting, Setting):
+            raise ValueError("pass a Setting, from grid.best(), grid.pareto() or grid[i, j, k]")
         task = self.plan.task
         task = task.replace(kernel=setting.kernel, ridge=np.asarray(setting.ridge, task.dtype))
         return dataclasses.replace(self.plan, task=task)
 
-    def _measured(self, values: Array | None) -> np.ndarray:
-        if values is None:
+    def _measured(self, name: str) -> np.ndarray:
+        if self.leakage is None:
             raise ValueError("this sweep measured no leakage; give it `nuisance=`")
-        return np.asarray(values)
+        if getattr(self, name) is None:
+            raise ValueError("no group has the 30 rows that it takes to measure a gap")
+        return np.asarray(getattr(self, name))

@@ -10,7 +10,7 @@ from jaxtyping import Bool, Float
 
 from jshort.ridge.basis import orthonormal_basis, spanning_vectors
 from jshort.ridge.problem import mixture
-from jshort.ridge.reduced import Reduced, reduce_in_basis
+from jshort.ridge.reduced import Reduced, reduce
 from jshort.ridge.task import Task
 from jshort.sweeps.folds import Folds
 
@@ -27,11 +27,11 @@ def on_folds(
     def on_fold(counts: Any, test: Array) -> tuple[Array, Array]:
         weights = counts.astype(task.dtype) * task.row_weights()
         space = whole.reweighted(dataclasses.replace(sample, weights=weights))
-        basis, layout = orthonormal_basis(space, *spanning_vectors(space, task.subspace))
-        inverse_for = space.share(basis, ridges.min(), capacity)
+        basis = orthonormal_basis(space, spanning_vectors(space, task.subspace))
+        inverse_for = space.share(basis.span, ridges.min(), capacity)
 
         def at_ridge(ridge: Array) -> tuple[Array, Array]:
-            reduction = reduce_in_basis(space, basis, layout, ridge, inverse_for(ridge))
+            reduction = reduce(space, basis, ridge, inverse_for(ridge))
             values = reduction.functions.evaluate(task.x[test])
             predictions, ok = for_cores(values, reduction.reduced, cores)
             return predictions, ok & reduction.ok

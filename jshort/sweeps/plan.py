@@ -14,6 +14,7 @@ from jshort._blocks import concatenate, pad
 from jshort._jax import compiled, poison, pytree, static
 from jshort.diagnostics.leakage import Design
 from jshort.ridge.task import Task
+from jshort.solvers.primal import Primal
 from jshort.subspaces.base import Subspace
 from jshort.sweeps import cross_fit
 from jshort.sweeps.folds import Folds
@@ -25,6 +26,7 @@ class Scores(NamedTuple):
     loss: Float[Array, "ridges settings"]
     leakage: Float[Array, "ridges settings"] | None
     gap: Float[Array, "ridges settings"] | None
+    forecast: Float[Array, "ridges settings"] | None
     nu: Float[Array, "ridges k t"] | None
     ok: Bool[Array, " ridges"]
 
@@ -50,26 +52,35 @@ class Plan:
     cross_fit: bool = static()
     mesh: Mesh | None = static()
 
-    def chunks(self, ridges: int, memory: float, hopeful: bool) -> Chunks:
-        """Half of `memory` goes to the folds' bases, and half to what each ridge adds.
+    def attempts(self, ridges: int, memory: float) -> list[Chunks]:
+        """Ways to do the work, from the fastest to the surest.
 
-        `hopeful` bases are smaller than the worst case needs, which lets more folds go together.
+        Small Krylov bases let more folds go together. Failing that come bases for the worst case,
+        and then a factorisation for each fit, which resolves smaller ridges in float32. Half of
+        `memory` goes to the bases, and half to what each ridge adds.
         """
         task, devices = self.task, 1 if self.mesh is None else self.mesh.size
         space, (folds, h) = jax.eval_shape(Task.space, task), self.folds.test.shape
         size, numbers = space.gram.shape[0], memory / task.dtype.itemsize / 2
         outputs, k = task.y.size // len(task.y), len(space.moments.mean) + 1
         cores = 2 if self.cores is None else len(self.cores) + 1
-        pooled = folds * h * (cores * (outputs + k * self.cross_fit) + k)
+        pooled, columns = folds * h * (cores * (outputs + k * self.cross_fit) + k), outputs + 2 * k
         if self.folds.train is None:
-            return Chunks(folds, devices * _even(-(-ridges // devices), numbers / pooled), 0)
-        columns = outputs + 2 * k
-        capacity = min(size + 2 * columns, max(int(numbers / size), 4 * columns))
-        if hopeful:
-            capacity = min(capacity, 2048 + min(size // 8, 1024) + 16 * columns)
-        at_once = _even(-(-folds // devices), numbers / (size * capacity))
-        per_ridge = pooled + at_once * space.numbers_per_ridge(columns)
-        return Chunks(devices * at_once, _even(ridges, numbers / per_ridge), capacity)
+            return [Chunks(folds, devices * _even(-(-ridges // devices), numbers / pooled), 0)]
+
+        def chunks(capacity: int) -> Chunks:
+            at_once = _even(-(-folds // devices), numbers / (size * (capacity or 3 * size)))
+            per_ridge = 8 * size * columns if capacity else 3 * size**2
+            return Chunks(
+                devices * at_once, _even(ridges, numbers / (pooled + at_once * per_ridge)), capacity
+            )
+
+        if isinstance(space, Primal):
+            return [chunks(0)]
+        roomy = min(size + 2 * columns, max(int(numbers / size), 4 * columns))
+        hopeful = min(roomy, 2048 + min(size // 8, 1024) + 16 * columns)
+        direct = [0] if 3 * size**2 <= numbers else []
+        return [chunks(capacity) for capacity in dict.fromkeys([hopeful, roomy, *direct])]
 
     def held_out(self, ridges: Array, chunks: Chunks, tick: Callable[[], None]) -> Predictions:
         """For one chunk of ridges, on all folds. `tick` is called after each piece of work."""
@@ -102,12 +113,15 @@ class Plan:
             (predictions, nu), ok = self.pooled(item[0]), item[1].all()
             loss = poison(ok, shares @ jnp.mean((predictions - targets) ** 2, axis=2))
             if design is None:
-                return Scores(loss, None, None, nu, ok)
+                return Scores(loss, None, None, None, nu, ok)
             # Shorting may cancel a prediction down to rounding, which is relative to the target.
             size = jnp.tile(jnp.abs(targets).max(axis=(0, 1)), len(loss))
             measured = design.measure(predictions.reshape(len(rows), -1), size)
-            leakage, gap = (poison(ok, m.reshape(len(loss), -1).max(axis=1)) for m in measured)
-            return Scores(loss, leakage, gap, nu, ok)
+            r2, gap = (poison(ok, m.reshape(len(loss), -1).max(axis=1)) for m in measured)
+            gap = poison(design.contrasts.any(), gap)
+            return Scores(
+                loss, design.adjusted(r2), gap, jnp.minimum(r2 + design.chance, 1), nu, ok
+            )
 
         return jax.lax.map(score, jax.tree.map(lambda a: a.swapaxes(0, 1), held_out))
 

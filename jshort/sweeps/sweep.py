@@ -13,7 +13,7 @@ from jax.sharding import Mesh
 from numpy.typing import ArrayLike
 
 from jshort import _checks as check
-from jshort._jax import is_traced
+from jshort._jax import in_transform, is_traced
 from jshort._progress import Progress, reporting
 from jshort.diagnostics.leakage import too_few_rows
 from jshort.kernels.base import Kernel, validated
@@ -21,7 +21,7 @@ from jshort.operators.effects import is_effect, not_effect
 from jshort.ridge.basis import spanning_vectors
 from jshort.ridge.task import Task
 from jshort.solvers.space import Solver
-from jshort.subspaces.base import Subspace, Sum
+from jshort.subspaces.base import Subspace, Union
 from jshort.subspaces.nuisance import nuisances
 from jshort.subspaces.reading import infer
 from jshort.sweeps.folds import make_folds
@@ -95,17 +95,9 @@ def sweep(
 
     plans = [dataclasses.replace(plan, task=each) for each in tasks]
     scores, chunks = _run(plans, penalties, float(check.positive("memory", memory)), progress)
-    grid = Grid(
-        candidates,
-        penalties,
-        scores.loss,
-        scores.leakage,
-        scores.gap,
-        scores.ok,
-        scores.nu,
-        plan,
-        chunks,
-    )
+    if scores.gap is not None and not is_traced(scores) and np.isnan(np.asarray(scores.gap)).all():
+        scores = scores._replace(gap=None)
+    grid = Grid(candidates, penalties, **scores._asdict(), plan=plan, chunks=chunks)
     check.require(scores.ok, grid, lambda: _failure(grid))
     finite = is_traced(grid) or scores.leakage is None or np.isfinite(np.asarray(scores.leakage))
     return check.require(finite, grid, lambda: too_few_rows(int(folds.real.sum())))
@@ -114,9 +106,11 @@ def sweep(
 def _run(
     plans: list[Plan], ridges: Array, memory: float, progress: Progress
 ) -> tuple[Scores, tuple[Chunks, ...]]:
-    """A plain call tries small Krylov bases first. A transform could not try again."""
-    count, hopeful = len(ridges), not is_traced(plans, ridges)
-    chunks = [plan.chunks(count, memory, hopeful) for plan in plans]
+    """A plain call tries each way in turn. A transform has one try, with the largest bases."""
+    count, attempts = len(ridges), [plan.attempts(len(ridges), memory) for plan in plans]
+    if in_transform(plans, ridges):
+        attempts = [[max(ways, key=lambda way: way.capacity)] for ways in attempts]
+    chunks = [ways[0] for ways in attempts]
     total = sum(plan.pieces_of_work(count, c) for plan, c in zip(plans, chunks, strict=True))
     with reporting(progress, "Sweeping") as report:
         done, by_kernel = itertools.count(), []
@@ -127,10 +121,11 @@ def _run(
         tick()
         for i, plan in enumerate(plans):
             scores = plan.score(ridges, chunks[i], tick)
-            failed = hopeful and (is_traced(scores) or not np.asarray(scores.ok).all())
-            if failed and (roomy := plan.chunks(count, memory, hopeful=False)) != chunks[i]:
-                chunks[i], total = roomy, total + plan.pieces_of_work(count, roomy)
-                scores = plan.score(ridges, roomy, tick)
+            for way in attempts[i][1:]:
+                if np.asarray(scores.ok).all():
+                    break
+                chunks[i], total = way, total + plan.pieces_of_work(count, way)
+                scores = plan.score(ridges, way, tick)
             by_kernel.append(scores)
     return jax.tree.map(_stack, *by_kernel), tuple(chunks)
 
@@ -151,7 +146,7 @@ def _checked_removal(keeps: Any, cores: Any, task: Task) -> tuple[Array | None, 
         return _listed("keeps", shares, task), None
     if keeps is not None:
         raise ValueError("give keeps or cores, not both")
-    span = jax.eval_shape(lambda task: spanning_vectors(task.space(), task.subspace)[0], task)
+    span = jax.eval_shape(lambda task: spanning_vectors(task.space(), task.subspace).span, task)
     stack = check.cast(check.square("cores", cores, 3, span.coef.shape[1]), task.dtype)
     return None, check.require(
         jax.vmap(is_effect)(stack), stack, lambda: not_effect("cores", stack, "A")
@@ -165,7 +160,7 @@ def _checked_nuisance(nuisance: Any, subspace: Subspace | None, task: Task) -> S
         parts = nuisances(infer("nuisance", nuisance))
     for part in parts:
         check.same_length(x=task.x, nuisance=part.data)
-    return Sum(tuple(parts)) if parts else None
+    return Union(tuple(parts)) if parts else None
 
 
 def _failure(grid: Grid) -> Exception:

@@ -142,3 +142,13 @@ def test_only_what_needs_a_new_factorisation_pays_for_one(train, expected):
 def test_bad_input_gets_an_error_that_names_the_cause(changes, message):
     with pytest.raises(ValueError, match=message):
         jshort.learn(kernels.Linear(), X, Y, CANDIDATES, **{"validation": (X_VAL, Y_VAL)} | changes)
+
+
+def test_directions_that_float32_cannot_resolve_do_not_stop_the_others(float32):
+    x, x_val = X[:, :2], X_VAL[:, :2]
+    first, second = (subspaces.pairs(x[:100], x[:100] + X[:100, 2:3] * e, 8) for e in np.eye(2))
+    with pytest.warns(RuntimeWarning, match="too faint for float32"):
+        result = jshort.learn(kernels.RBF(10.0), x, Y, first + second, (x_val, Y_VAL), 0.01)
+    assert result.limited and not result.diverged
+    assert_allclose(error(result.model, x_val), result.losses.min(), rtol=0.02)
+    assert result.losses.min() < 0.5 * result.losses[0]

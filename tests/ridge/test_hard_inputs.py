@@ -142,3 +142,17 @@ BAD = {
 def test_bad_input_gets_an_error_that_names_the_cause(message):
     with pytest.raises(ValueError, match=message):
         BAD[message]()
+
+
+def test_a_direction_too_faint_for_float32_is_an_error_not_a_leak(float32):
+    labels = np.arange(60) % 3
+    x = (X[:, :3] + 2 * np.eye(3)[labels]) * [1, 1, 1e5]
+    with pytest.raises(jshort.NumericalError, match="too faint"):
+        jshort.fit(kernels.Linear(), x, x[:, 0] - x[:, 1], subspaces.groups(labels))
+
+
+def test_a_timestamp_is_a_nuisance_like_any_other_in_float32(float32):
+    kernel, stamps = kernels.RBF(1.5), 1.7e9 + 30 * Z[:, 0]
+    expected = ref.shorted_ridge(ref.rbf(1.5), X, Y, Z[:, 0], NEW)
+    assert_allclose(predict(kernel, subspaces.covariates(stamps)), expected, atol=1e-4)
+    assert_allclose(jshort.leakage(Y, stamps), ref.adjusted_r2(Y, Z[:, 0]), atol=1e-5)

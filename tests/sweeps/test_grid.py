@@ -155,3 +155,10 @@ def test_a_ridge_too_small_for_the_precision_is_named(cv, float32):
 def test_bad_input_gets_an_error_that_names_the_cause(changes, message):
     with pytest.raises(ValueError, match=message):
         sweep(**changes)
+
+
+def test_a_gap_budget_needs_a_group_large_enough_to_measure():
+    grid = sweep(subspace=subspaces.covariates(Z))
+    assert grid.gap is None
+    with pytest.raises(ValueError, match="no group has the 30 rows"):
+        grid.best(max_gap=0.2)

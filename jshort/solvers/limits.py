@@ -1,0 +1,42 @@
+"""Refuse, while tracing and so before allocating, a dense matrix that is too large."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+MAX_DENSE = 25_000
+"""The largest side of a matrix to factorise: 5 GB in float64, and a minute or so on two cores."""
+COPIES = 3
+"""The matrix, its factor, and one more while that is made."""
+
+ROWS = (
+    "an exact solve for {size:,} rows{why}. Use solver=solvers.Nystrom(landmarks), an "
+    "approximation for any number of rows, or solvers.CG(), which is exact and stores no matrix"
+)
+FEATURES = "a solve for {size:,} features or landmarks{why}. Use fewer"
+LEAVE_ONE_OUT = "leave-one-out with {size:,}² numbers in its features{why}. Use folds"
+
+
+def check_dense(size: int, dtype: Any, message: str = ROWS, most: int = MAX_DENSE) -> None:
+    if size > most:
+        raise ValueError(message.format(size=size, why=f" is past the limit of {most:,}"))
+    if not fits(size, dtype):
+        why = f" needs {_bytes(size, dtype) / 1e9:.0f} GB, and there are {_memory() / 1e9:.0f}"
+        raise ValueError(message.format(size=size, why=why))
+
+
+def fits(size: int, dtype: Any) -> bool:
+    return size <= 4000 or _bytes(size, dtype) <= _memory()
+
+
+def _bytes(size: int, dtype: Any) -> int:
+    return COPIES * size**2 * np.dtype(dtype).itemsize
+
+
+def _memory() -> int:
+    if stats := jax.local_devices()[0].memory_stats():
+        return stats["bytes_limit"]
+    import psutil
+
+    return psutil.virtual_memory().total

@@ -1,0 +1,186 @@
+"""`summarize`: one pass over batches of rows, on any number of devices and hosts."""
+
+import dataclasses
+import functools
+import hashlib
+import operator
+from collections.abc import Iterable, Iterator, Sized
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+from jax.experimental.multihost_utils import process_allgather
+from jax.sharding import Mesh, PartitionSpec
+
+from jshort import _checks as check
+from jshort._jax import compiled
+from jshort._progress import Progress, reporting
+from jshort.kernels.base import Kernel
+from jshort.ridge.task import Task
+from jshort.solvers.moments import Moments
+from jshort.solvers.nystrom import Landmarks, Nystrom
+from jshort.solvers.primal import Features
+from jshort.solvers.space import Solver
+from jshort.streaming.statistics import Statistics
+from jshort.subspaces.base import Subspace
+from jshort.subspaces.levels import level_names, origins, outline, united
+
+SIZES = (2**8, 2**12, 2**15)
+"""Batches are cut and padded to these sizes, so that their own do not each compile."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Batches:
+    """Arrays as batches for `summarize`. Memory-mapped ones are read a batch at a time."""
+
+    x: Any
+    y: Any
+    subspace: Subspace | None
+    sample_weight: Any = None
+    size: int = SIZES[-1]
+
+    def __len__(self) -> int:
+        return -(-len(self.x) // check.count("size", self.size))
+
+    def __iter__(self) -> Iterator[tuple]:
+        check.same_length(x=self.x, y=self.y, sample_weight=self.sample_weight)
+        for part in () if self.subspace is None else self.subspace.parts:
+            part.validate(self.x)
+        for i in range(len(self)):
+            rows = slice(i * self.size, (i + 1) * self.size)
+            subspace = None if self.subspace is None else self.subspace.take(rows)
+            weights = None if self.sample_weight is None else self.sample_weight[rows]
+            yield self.x[rows], self.y[rows], subspace, weights
+
+
+def summarize(
+    kernel: Kernel,
+    batches: Iterable[tuple],
+    solver: Nystrom | None = None,
+    mesh: Mesh | None = None,
+    progress: Progress = False,
+) -> Statistics:
+    """Reduce batches of rows to statistics from which `Statistics.prepare` makes the problem.
+
+    Args:
+        kernel: One with explicit features, unless `solver` is given.
+        batches: `Batches`, or any iterable of `(x, y, subspace)` or `(x, y, subspace, weights)`.
+            Each subspace describes its own batch, and batches may differ in their groups.
+        solver: A `solvers.Nystrom`. It must hold the landmarks themselves unless `batches` is a
+            `Batches` in a single process, since no other source can be sampled in advance.
+        mesh: Spread each batch over this process's devices in the mesh. If it spans several
+            processes, each must call this on its own rows, and each gets the sum.
+        progress: True for a bar, or a function of the batches done and the total, if it is known.
+    """
+    shared = mesh is not None and mesh.is_multi_process
+    solver = _with_points(kernel, solver, None if shared else batches)
+    local = None if mesh is None else Mesh(np.array(mesh.local_devices), ("rows",))
+    total, count = None, len(batches) if isinstance(batches, Sized) else None
+    with reporting(progress, "Reading rows") as report:
+        for i, batch in enumerate(batches):
+            try:
+                total = _with_batch(total, kernel, solver, batch, local)
+            except ValueError as error:
+                if total is None:
+                    raise
+                raise ValueError(f"in batch {i}, after {total.rows:,} rows: {error}") from error
+            report(i + 1, count)
+    if total is None:
+        raise ValueError("batches has no rows")
+    return _over_processes(total) if shared else total
+
+
+def _with_points(kernel: Kernel, solver: Solver | None, source: Any) -> Nystrom | None:
+    if not isinstance(solver, Nystrom):
+        if solver is not None or not getattr(kernel, "explicit", True):
+            raise ValueError("batches need explicit features, or solver=solvers.Nystrom(landmarks)")
+        return None
+    if solver.landmarks is not None:
+        return solver
+    if not isinstance(source, Batches):
+        raise ValueError(
+            "give solvers.Nystrom the landmarks as points, such as a random sample of all the rows"
+        )
+    solver.validate(source.x)
+    return Nystrom(np.asarray(solver.points(source.x)))
+
+
+def _with_batch(
+    total: Statistics | None, kernel: Kernel, solver: Nystrom | None, batch: Any, mesh: Mesh | None
+) -> Statistics | None:
+    if not isinstance(batch, tuple | list) or len(batch) not in (3, 4):
+        raise ValueError("a batch must be (x, y, subspace) or (x, y, subspace, weights)")
+    x, y, subspace, weights = (*batch, None)[:4]
+    if not len(x) or (weights is not None and not np.any(weights)):
+        return total
+    task = Task.checked(kernel, x, y, subspace, 1, True, solver, weights)
+    task = task.replace(solver=None)
+    if total is None:
+        features = _features(task, None if solver is None else solver.landmarks)
+    else:
+        if task.output_shape != total.output_shape:
+            raise ValueError(f"y has rows of shape {task.output_shape}, not {total.output_shape}")
+        # Waiting keeps a fast reader from queueing every batch in memory.
+        dtype, features = jax.block_until_ready(total.moments).weight.dtype, total.features
+        x = check.rows_like("x", task.x, features.row_shape, dtype)
+        subspace = united(task.subspace, total.subspace)[0]
+        task = task.replace(x=x, y=check.cast(task.y, dtype), subspace=subspace)
+    pieces = _pieces(task, 1 if mesh is None else mesh.size)
+    moments = functools.reduce(operator.add, (_moments(features, piece, mesh) for piece in pieces))
+    new = Statistics(features, moments, task.subspace.take(np.arange(0)), task.output_shape, len(x))
+    return new if total is None else total.merged(new)
+
+
+def _pieces(task: Task, devices: int) -> Iterator[Task]:
+    """Of a few fixed sizes that the devices divide, padded with rows of zero weight."""
+    n, start = len(task.x), 0
+    weights = (
+        np.ones(n, task.dtype) if task.weights is None else np.asarray(task.weights, task.dtype)
+    )
+    while start < n:
+        size = devices * max(s for s in SIZES if s == SIZES[0] or devices * s <= 2 * (n - start))
+        rows = np.arange(start, start + size)
+        taken = slice(start, start + size) if start + size <= n else np.minimum(rows, n - 1)
+        yield task.take(taken).replace(weights=weights[taken] * (rows < n))
+        start += size
+
+
+@compiled()
+def _features(task: Task, landmarks: Array | None) -> Features:
+    if landmarks is None:
+        return Features(task.kernel, task.x.shape[1:])
+    return Landmarks.of(task.kernel, landmarks.reshape(-1, *task.x.shape[1:]), task.dtype)
+
+
+@compiled("mesh")
+def _moments(features: Features, task: Task, mesh: Mesh | None) -> Moments:
+    if mesh is None:
+        return features.moments(task.sample())
+
+    def on_device(features: Features, sample: Any) -> Moments:
+        return jax.lax.all_gather(features.moments(sample), "rows").total()
+
+    whole, rows = PartitionSpec(), PartitionSpec("rows")
+    spread = jax.shard_map(
+        on_device, mesh=mesh, in_specs=(whole, rows), out_specs=whole, check_vma=False
+    )
+    return spread(features, task.sample())
+
+
+def _over_processes(own: Statistics) -> Statistics:
+    """The only traffic: a digest, to be sure that the moments mean the same, and the moments."""
+    description = f"{outline(own.subspace)}{level_names(own.subspace)}".encode()
+    digest = np.frombuffer(hashlib.sha256(own.fingerprint() + description).digest(), np.uint8)
+    if (process_allgather(digest) != digest).any():
+        raise ValueError(
+            "the processes differ in their kernel, landmarks, precision or group levels. Give each "
+            "the same landmarks, and list every group in subspaces.groups(labels, levels=...)"
+        )
+    # As bytes, because 64-bit numbers may be off.
+    exact = np.r_[own.rows, origins(own.subspace)].view(np.uint8)
+    gathered = np.ascontiguousarray(process_allgather(exact)).view(np.float64)
+    moments = own.moments.shifted(origins(own.subspace) - gathered[0, 1:])
+    total = process_allgather(jax.device_get(moments)).total()
+    total = total.shifted(gathered[0, 1:] - origins(own.subspace))
+    return dataclasses.replace(own, moments=total, rows=int(gathered[:, 0].sum()))

@@ -1,0 +1,75 @@
+"""Give two descriptions of one subspace, made from different rows, the same group levels."""
+
+import dataclasses
+
+import numpy as np
+
+from jshort.subspaces.base import Part, Subspace, Union
+from jshort.subspaces.nuisance import Covariates, Groups, Levels, Nuisance, nuisances
+from jshort.subspaces.reading import in_order
+
+
+def united(subspace: Subspace, other: Subspace) -> tuple[Subspace, np.ndarray]:
+    """`subspace` with the levels of both, and where its old columns are among its new ones."""
+    if outline(subspace) != outline(other):
+        raise ValueError(f"the subspaces differ: {outline(subspace)} against {outline(other)}")
+    parts, places, start = [], [], 0
+    for part, counterpart in zip(subspace.parts, other.parts, strict=True):
+        part, own = _united_part(part, counterpart)
+        parts.append(part)
+        places.append(start + own)
+        start += part.width
+    return Union(tuple(parts)), np.concatenate(places).astype(np.int32)
+
+
+def outline(subspace: Subspace) -> str:
+    """What must be the same in every batch."""
+
+    def of(part: Part) -> str:
+        name = type(part).__name__.lower()
+        if not isinstance(part, Nuisance):
+            return name
+        size = "" if isinstance(part, Groups) else f"{part.size} "
+        given = "" if part.given is None else f" given ({outline(part.given)})"
+        return size + name + given + ("" if part.outputs is None else f" on {part.outputs}")
+
+    return " + ".join(map(of, subspace.parts))
+
+
+def level_names(subspace: Subspace) -> list[list]:
+    """The levels of every part and of its `given`."""
+    return [
+        names
+        for part in nuisances(subspace)
+        for names in ([list(part.levels.names)] if isinstance(part, Groups) else [])
+        + ([] if part.given is None else level_names(part.given))
+    ]
+
+
+def origins(subspace: Subspace) -> np.ndarray:
+    """What was subtracted from each of the subspace's columns."""
+    own = [
+        np.r_[
+            p.origin.values if isinstance(p, Covariates) else np.zeros(p.size),
+            [] if p.given is None else origins(p.given),
+        ]
+        for p in nuisances(subspace)
+    ]
+    return np.concatenate([np.zeros(0), *own])
+
+
+def _united_part(part: Part, other: Part) -> tuple[Part, np.ndarray]:
+    if not isinstance(part, Nuisance) or not isinstance(other, Nuisance):
+        return part, np.arange(0)
+    places = np.arange(part.size)
+    if isinstance(part, Groups) and isinstance(other, Groups):
+        mine, theirs = tuple(part.levels.names), tuple(other.levels.names)
+        names = mine if mine == theirs else tuple(in_order({*mine, *theirs}))
+        position = {name: i for i, name in enumerate(names)}
+        places = np.array([position[name] for name in mine], np.int32)
+        codes = places[np.asarray(part.data)]
+        part = dataclasses.replace(part, data=codes, levels=Levels(len(names), names))
+    if part.given is None or other.given is None:
+        return part, places
+    given, further = united(part.given, other.given)
+    return part.conditioned(given), np.concatenate([places, part.size + further])
