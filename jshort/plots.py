@@ -5,6 +5,7 @@ from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm
 from matplotlib.ticker import MaxNLocator
@@ -14,7 +15,7 @@ from jshort import _checks as check
 from jshort.diagnostics.leakage import leakage
 from jshort.operators.recursion import Trajectory
 from jshort.ridge.path import Path
-from jshort.sweeps.grid import Grid, Setting
+from jshort.sweeps.grid import Grid
 
 
 def path(
@@ -93,18 +94,24 @@ def _label(ax: Axes, title: str) -> None:
     ax.spines[["top", "right"]].set_visible(False)
 
 
-def tradeoff(grid: Grid, chosen: Setting | None = None, ax: Axes | None = None) -> Axes:
-    """Every setting of a sweep by its held-out leakage and loss, with the Pareto front."""
-    front = grid.pareto()
-    ax = _or_new(ax)
-    ax.plot(
-        np.ravel(np.asarray(grid.leakage)), np.ravel(grid.loss), ".", color="0.8", label="settings"
-    )
-    ax.plot(*np.array([(s.leakage, s.loss) for s in front]).T, ".-", label="Pareto front")
-    if chosen is not None:
-        ax.plot(np.asarray(chosen.leakage), chosen.loss, "k*", markersize=14, label="chosen")
+def tradeoff(results: Any, chosen: Any = None, ax: Axes | None = None) -> Axes:
+    """Every setting by its held-out leakage and loss, with the Pareto front.
+
+    Pass a sweep's `Grid` and a `Setting`, or a tuned estimator alone.
+    """
+    if isinstance(results, Grid):
+        table, star = results.table(), chosen and (chosen.leakage, chosen.loss)
+    else:
+        table, star = pd.DataFrame(results.cv_results_), (results.leakage_, results.loss_)
+    if "leakage" not in table:
+        raise ValueError("there is no trade-off to draw, since no leakage was measured")
+    ax, front = _or_new(ax), table.query("pareto").sort_values("leakage")
+    ax.plot("leakage", "loss", ".", data=table, color="0.8", label="settings")
+    ax.plot("leakage", "loss", ".-", data=front, label="Pareto front")
+    if star:
+        ax.plot(*star, "k*", markersize=14, label="chosen")
     # Most of a grid is far from the front, and the budgets that matter are small.
-    low, high = front[-1].loss, max(front[0].loss, chosen.loss if chosen else 0)
+    low, high = front["loss"].min(), max(front["loss"].max(), star[1] if star else 0)
     margin = max(high - low, 0.1 * high)
     ax.set_xscale("symlog", linthresh=1e-3)
     ax.xaxis.set_major_formatter("{x:g}")

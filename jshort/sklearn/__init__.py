@@ -1,0 +1,21 @@
+"""scikit-learn estimators over the core, and an audit of their results."""
+
+from jshort.sklearn.auditing import Audit, audit
+from jshort.sklearn.eraser import NuisanceEraser
+from jshort.sklearn.fixed import ShortedKernelRidge, ShortedKernelRidgeClassifier
+from jshort.sklearn.tuned import (
+    BudgetWarning,
+    ShortedKernelRidgeClassifierCV,
+    ShortedKernelRidgeCV,
+)
+
+__all__ = [
+    "Audit",
+    "BudgetWarning",
+    "NuisanceEraser",
+    "ShortedKernelRidge",
+    "ShortedKernelRidgeCV",
+    "ShortedKernelRidgeClassifier",
+    "ShortedKernelRidgeClassifierCV",
+    "audit",
+]

@@ -1,0 +1,50 @@
+"""Models trained afresh on a set of outputs, to see what can still be read from them."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.ensemble import ExtraTreesRegressor
+from sklearn.linear_model import RidgeCV
+from sklearn.preprocessing import scale
+
+from jshort.sweeps.folds import assign
+
+FOLDS, MOST_ROWS = 3, 10_000
+
+
+class Probes:
+    """Each probe gives a cross-validated R², never negative, on at most 10,000 of the rows."""
+
+    def __init__(self, outputs: np.ndarray, subjects: np.ndarray | None) -> None:
+        fold = assign(len(outputs), FOLDS, subjects)
+        self.rows = np.random.default_rng(0).permutation(len(outputs))[:MOST_ROWS]
+        self.inputs, self.fold = scale(outputs[self.rows] - outputs[0]), fold[self.rows]
+
+    def linear(self, targets: Any, given: Any = None) -> float:
+        return self._gain(RidgeCV(np.logspace(-2, 5, 8)), targets, given)
+
+    def forest(self, targets: Any, given: Any = None) -> float:
+        leaf = max(5, round(len(self.rows) ** 0.5 / 3))
+        features = (
+            1.0 if self.inputs.shape[1] < 30 else 0.3 if self.inputs.shape[1] < 100 else "sqrt"
+        )
+        model = ExtraTreesRegressor(
+            30, min_samples_leaf=leaf, max_features=features, random_state=0
+        )
+        return self._gain(model, targets, given)
+
+    def _gain(self, model: Any, targets: Any, given: Any) -> float:
+        """The share of the error left by `given`, or by the mean, that the outputs remove."""
+        y = np.asarray(targets)[self.rows]
+        if given is None or not given.shape[1]:
+            before, after = np.sum((y - y.mean(axis=0)) ** 2), self._error(model, self.inputs, y)
+        else:
+            known = scale(np.asarray(given)[self.rows])
+            before = min(self._error(model, known, y), np.sum((y - y.mean(axis=0)) ** 2))
+            after = self._error(model, np.hstack([known, self.inputs]), y)
+        return max(0.0, float(1 - after / before)) if before > 0 else 0.0
+
+    def _error(self, model: Any, x: np.ndarray, y: np.ndarray) -> float:
+        y = y[:, 0] if y.shape[1] == 1 else y
+        tests = [self.fold == f for f in np.unique(self.fold)]
+        return sum(np.sum((model.fit(x[~t], y[~t]).predict(x[t]) - y[t]) ** 2) for t in tests)

@@ -1,0 +1,78 @@
+"""From scikit-learn's arguments to the core's."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from jshort import _checks as check
+from jshort import kernels, solvers
+from jshort._blocks import bucket
+from jshort.subspaces.base import Subspace
+from jshort.sweeps.folds import make_splits
+
+WITH_GAMMA = ("rbf", "laplacian", "poly", "polynomial")
+MOST_PADDED = 20_000
+"""Past this many rows compilation is a small part of a fit, and padding might cross a limit."""
+
+
+def make_kernel(name: Any, gamma: Any, degree: Any, coef0: Any, features: int) -> kernels.Kernel:
+    """The kernel that `KernelRidge` means by these arguments."""
+    if isinstance(name, kernels.Kernel):
+        return name
+    gamma = 1 / features if gamma is None else float(check.positive("gamma", gamma))
+    match name:
+        case "rbf":
+            return kernels.RBF((2 * gamma) ** -0.5)
+        case "laplacian":
+            return kernels.Laplacian(1 / gamma)
+        case "poly" | "polynomial":
+            offset = float(check.positive("coef0", coef0, zero=True)) / gamma
+            return gamma**degree * kernels.Polynomial(check.count("degree", degree), offset)
+        case "linear":
+            return kernels.Linear()
+        case "cosine":
+            return kernels.Cosine()
+    raise ValueError(
+        f"kernel must be 'rbf', 'laplacian', 'poly', 'linear', 'cosine' or one from "
+        f"jshort.kernels; got {name!r}"
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class Training:
+    """The rows of one fit."""
+
+    x: np.ndarray
+    y: np.ndarray
+    subspace: Subspace | None
+    weights: np.ndarray
+    labels: Any
+    """`y` as it was given, for a splitter that stratifies."""
+    groups: Any
+
+    def arguments(self, solver: Any, intercept: bool) -> dict[str, Any]:
+        """For `fit` or `sweep`, padded with rows of zero weight.
+
+        The folds of an outer search differ by a row or two, and would each compile otherwise.
+        """
+        n = len(self.x)
+        if isinstance(solver, solvers.Nystrom):
+            solver.validate(self.x)
+            solver = solvers.Nystrom(solver.points(self.x))
+        size = n if n > MOST_PADDED else bucket(n, 256)
+        rows = slice(None) if size == n else np.minimum(np.arange(size), n - 1)
+        return {
+            "x": self.x[rows],
+            "y": self.y[rows],
+            "subspace": None if self.subspace is None else self.subspace.take(rows),
+            "sample_weight": np.pad(self.weights, (0, size - n)),
+            "solver": solver,
+            "intercept": intercept,
+        }
+
+    def splits(self, cv: Any) -> Any:
+        if hasattr(cv, "split") and not isinstance(cv, str):
+            grouped = {} if self.groups is None else {"groups": self.groups}
+            cv = cv.split(self.x, self.labels, **grouped)
+        return make_splits(cv, len(self.x), self.groups)

@@ -1,0 +1,169 @@
+"""Estimators that choose their kernel width, ridge and removal to meet a leakage budget."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+
+from jshort import _checks as check
+from jshort.ridge.model import Model
+from jshort.sklearn.predictors import Classifier, Predictor, Regressor
+from jshort.sklearn.training import WITH_GAMMA, Training, make_kernel
+from jshort.sweeps.grid import Grid, Setting
+from jshort.sweeps.sweep import sweep
+
+ALPHAS = np.logspace(-2, 3, 11)
+WIDTHS = np.array([1 / 32, 1 / 8, 1 / 2, 2])
+"""gamma, in units of one over the total variance of the features."""
+KEEPS = np.linspace(0, 1, 41) ** 2
+"""Closest together near 0, where budgets are met."""
+
+
+class BudgetWarning(UserWarning):
+    """No setting met the leakage budget, so the one that leaks least was fitted."""
+
+
+class _Tuned(Predictor):
+    def __init__(
+        self,
+        max_leakage: float | None = 0.01,
+        *,
+        alphas: Any = None,
+        kernel: Any = "rbf",
+        gammas: Any = None,
+        keeps: Any = None,
+        cv: Any = 5,
+        cross_fit: bool = True,
+        fit_intercept: bool = True,
+        nuisance_columns: Any = None,
+        degree: int = 3,
+        coef0: float = 1.0,
+        solver: Any = None,
+        progress: Any = False,
+    ) -> None:
+        self.max_leakage = max_leakage
+        self.alphas = alphas
+        self.kernel = kernel
+        self.gammas = gammas
+        self.keeps = keeps
+        self.cv = cv
+        self.cross_fit = cross_fit
+        self.fit_intercept = fit_intercept
+        self.nuisance_columns = nuisance_columns
+        self.degree = degree
+        self.coef0 = coef0
+        self.solver = solver
+        self.progress = progress
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        nuisance: Any = None,
+        given: Any = None,
+        groups: Any = None,
+    ) -> Self:
+        """Tune and fit. `groups` keeps each subject's rows in one fold.
+
+        In `nuisance` and `given`, floats are numbers, and text, booleans and categoricals are
+        groups. What `given` explains of the nuisance is neither removed nor counted as leakage.
+        """
+        return self._fit(X, y, sample_weight, nuisance, given, groups)
+
+    def _needs_nuisance_unless(self) -> str | None:
+        if self.max_leakage is None:
+            return None
+        check.fraction("max_leakage", self.max_leakage)
+        return "max_leakage=None"
+
+    def _train(self, training: Training) -> Model:
+        gammas, features, removing = (
+            self._gammas(training),
+            training.x.shape[1],
+            training.subspace is not None,
+        )
+        splits = training.splits(self.cv)
+        grid = sweep(
+            [make_kernel(self.kernel, g, self.degree, self.coef0, features) for g in gammas],
+            ridges=ALPHAS if self.alphas is None else check.positive("alphas", self.alphas, (0, 1)),
+            keeps=(KEEPS if self.keeps is None else self.keeps) if removing else 1.0,
+            cv=splits,
+            cross_fit=self.cross_fit and removing and len(splits) > 1,
+            progress=self.progress,
+            **training.arguments(self.solver, self.fit_intercept),
+        )
+        best = self._choose(grid)
+        self.gamma_, self.alpha_, self.keep_ = gammas[best.position[0]], best.ridge, best.keep
+        self.loss_, self.leakage_, self.gap_ = best.loss, best.leakage, best.gap
+        table = grid.table().rename(columns={"kernel": "gamma", "ridge": "alpha"})
+        table["gamma"] = np.array(gammas, float)[table["gamma"]]
+        self.cv_results_ = {name: column.to_numpy() for name, column in table.items()}
+        self._calibrate(training, grid, best)
+        return grid.refit(best)
+
+    def _gammas(self, training: Training) -> list[float | None]:
+        if not (isinstance(self.kernel, str) and self.kernel in WITH_GAMMA):
+            return [None]
+        if self.gammas is not None:
+            return np.ravel(check.positive("gammas", self.gammas, (0, 1))).tolist()
+        shares = training.weights / training.weights.sum()
+        centre = 0 if self.kernel.startswith("poly") else shares @ training.x
+        power = 1 if self.kernel == "laplacian" else 2
+        return (WIDTHS / (np.sum(shares @ np.abs(training.x - centre) ** power) or 1)).tolist()
+
+    def _choose(self, grid: Grid) -> Setting:
+        self.within_budget_ = True
+        if self.max_leakage is None:
+            return grid.best()
+        # Two equal groups that are a gap apart have an R² of a quarter of its square.
+        budget, most_gap = self.max_leakage, 2 * self.max_leakage**0.5
+        within = grid.within(budget, None if grid.gap is None else most_gap)
+        forecast = np.asarray(grid.forecast)
+        if within.any():
+            # Spend no more of the budget than new rows are expected to leave.
+            within &= forecast <= max(budget, forecast[within].min() + budget / 4)
+            return grid.least(np.where(within, np.asarray(grid.loss), np.inf))
+        self.within_budget_ = False
+        gap = 0 if grid.gap is None else np.asarray(grid.gap)
+        least = grid.least(np.maximum(np.asarray(grid.leakage), gap**2 / 4))
+        by_group = ""
+        if least.gap is not None:
+            by_group = f", with a group {least.gap:.2g} sd apart where {most_gap:.2g} is allowed"
+        warnings.warn(
+            f"no setting meets max_leakage={budget:g}. Fitted the closest, whose held-out leakage "
+            f"is {least.leakage:.2g}{by_group}",
+            BudgetWarning,
+            stacklevel=5,
+        )
+        return least
+
+
+class ShortedKernelRidgeCV(Regressor, _Tuned):
+    """The `ShortedKernelRidge` with the least held-out error whose held-out leakage is in budget.
+
+    Args:
+        max_leakage: The most adjusted R² on the nuisance. No group of 30 rows or more may differ
+            from the rest by over 2√max_leakage standard deviations, either. If no setting meets
+            both, the closest is fitted with a `BudgetWarning`. None tunes for error alone.
+        alphas: Eleven from 0.01 to 1,000 by default.
+        gammas: Four by default, scaled to the spread of the features.
+        keeps: 41 from 0 to 1 by default.
+        cv: A number of shuffled folds, "loo", a splitter, or (train, test) pairs.
+        cross_fit: As in `jshort.sweep`.
+        progress: As in `jshort.sweep`.
+
+    Attributes:
+        alpha_, gamma_, keep_: The chosen setting.
+        loss_, leakage_, gap_: Its held-out mean squared error, leakage and worst group gap.
+        within_budget_: Whether it met the budget.
+        cv_results_: Columns with the same for every setting, ready for `pandas.DataFrame`.
+    """
+
+
+class ShortedKernelRidgeClassifierCV(Classifier, _Tuned):
+    """`ShortedKernelRidgeCV` for two or more classes, with probabilities calibrated out of fold.
+
+    Error and leakage are those of the scores, which are regressions on one-hot classes.
+    """

@@ -1,0 +1,89 @@
+"""`save` and `load`: a safetensors file of arrays, with the structure as JSON in its header."""
+
+import contextlib
+import hashlib
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jshort.storage.codec import Decoder, Encoding
+
+FORMAT = 1
+
+
+def save(path: str | os.PathLike, model: Any) -> None:
+    """Write a `Model`, `Statistics`, a kernel or a fitted estimator. No code is stored.
+
+    The file appears whole or not at all, so a failure leaves an earlier one as it was.
+    """
+    import safetensors.numpy
+
+    encoding = Encoding()
+    structure = json.dumps(encoding.encode(model))
+    header = {
+        "jshort": str(FORMAT),
+        "structure": structure,
+        "sha256": _digest(structure, encoding.arrays),
+    }
+    with replacing(Path(path)) as draft:
+        draft.write_bytes(safetensors.numpy.save(encoding.arrays, header))
+
+
+def load(path: str | os.PathLike, like: Any = None) -> Any:
+    """Read what `save` wrote. It predicts exactly as before, in the precision it was saved in.
+
+    Args:
+        path: The file.
+        like: If the kernel has a `FeatureMap`, a kernel or model built with the same code. Its
+            weights are replaced by the saved ones.
+    """
+    import safetensors
+
+    if not Path(path).is_file():
+        raise FileNotFoundError(f"there is no file at {path}")
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            header, names = file.metadata() or {}, file.keys()
+            arrays = {name: file.get_tensor(name) for name in names}
+    except (safetensors.SafetensorError, TypeError) as error:
+        raise ValueError(f"{path} is damaged, or is not a jshort model ({error})") from None
+    if not header.get("jshort", "").isdecimal():
+        raise ValueError(f"{path} is not a jshort model")
+    if int(header["jshort"]) > FORMAT:
+        raise ValueError(
+            f"{path} was saved by a newer jshort, in format {header['jshort']}; this one reads up "
+            f"to format {FORMAT}. Upgrade jshort"
+        )
+    if header.get("sha256") != _digest(header.get("structure", ""), arrays):
+        raise ValueError(f"{path} is damaged: its contents do not match their checksum")
+    return Decoder(arrays, like).decode(json.loads(header["structure"]))
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A draft beside `path`, which takes its place only once it is complete and on disk."""
+    if not path.parent.is_dir():
+        raise FileNotFoundError(f"cannot write {path}: there is no folder {path.parent}")
+    target = path.resolve()
+    draft = target.with_name(f".{target.name}.{uuid.uuid4().hex}")
+    try:
+        yield draft
+        with draft.open("rb+") as file:
+            os.fsync(file.fileno())
+        if target.exists():
+            draft.chmod(target.stat().st_mode)
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _digest(structure: str, arrays: dict[str, np.ndarray]) -> str:
+    digest = hashlib.sha256(structure.encode())
+    for name, array in sorted(arrays.items()):
+        digest.update(f"{name} {array.dtype} {array.shape}".encode() + array.tobytes())
+    return digest.hexdigest()
