@@ -1,11 +1,34 @@
-"""The `jshort` command."""
+"""The `jshort` command. Each command imports its own work, so that `--help` answers at once."""
 
+import enum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+class Missing(enum.StrEnum):
+    DROP = "drop"
+    IMPUTE = "impute"
+
+
+def _column(text: str) -> Any:
+    return typer.Option(metavar="COLUMN", help=text, show_default=False)
+
+
+Names = list[str] | None
+Table = Annotated[Path, typer.Argument(metavar="TABLE", help="A CSV, TSV or Parquet file.")]
+Ignore = Annotated[Names, _column("Leave this column out.")]
+Categories = Annotated[Names, _column("Read this column as categories, or a target as classes.")]
+Numbers = Annotated[Names, _column("Use this column as numbers, whatever it looks like.")]
+DecimalComma = Annotated[bool, typer.Option("--decimal-comma", help="Read 1.234,5 as 1234.5.")]
 
 
 @app.callback()
@@ -24,3 +47,89 @@ def demo(
     from jshort.cli.demo import run_demo
 
     run_demo(out, seeds)
+
+
+@app.command()
+def fit(
+    table: Table,
+    target: Annotated[str, _column("What to predict: numbers or classes.")],
+    out: Annotated[Path, typer.Option(metavar="MODEL", help="Where to save the model.")],
+    remove_group: Annotated[Names, _column("A nuisance made of groups, such as a site.")] = None,
+    remove_number: Annotated[Names, _column("A nuisance that is a number, such as age.")] = None,
+    preserve: Annotated[Names, _column("Keep what this column explains of the nuisance.")] = None,
+    subject: Annotated[str | None, _column("Keep rows that share this value in one fold.")] = None,
+    ignore: Ignore = None,
+    max_leakage: Annotated[
+        float,
+        typer.Option(min=0, max=1, metavar="SHARE", help="The most held-out R² on the nuisance."),
+    ] = 0.01,
+    missing: Annotated[
+        Missing | None, typer.Option(help="Drop rows with missing values, or impute features.")
+    ] = None,
+    report: Annotated[
+        Path | None, typer.Option(metavar="PAGE", help="Write the audit and a plot as HTML.")
+    ] = None,
+    categories: Categories = None,
+    numbers: Numbers = None,
+    decimal_comma: DecimalComma = False,
+) -> None:
+    """Tune a model to a leakage budget, audit it and save it.
+
+    Repeat a flag to give it several columns.
+    """
+    from jshort.cli.terminal import plain_errors
+
+    with plain_errors():
+        if not (remove_group or remove_number):
+            raise ValueError("say what to remove, with --remove-group or --remove-number")
+        from jshort.cli.fit import run_fit
+        from jshort.tables.roles import Roles
+
+        roles = Roles.of(
+            target=[target],
+            remove_group=remove_group,
+            remove_number=remove_number,
+            preserve=preserve,
+            subject=None if subject is None else [subject],
+            ignore=ignore,
+            categories=categories,
+            numbers=numbers,
+        )
+        run_fit(table, roles, out, report, max_leakage, missing and missing.value, decimal_comma)
+
+
+@app.command()
+def predict(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A file from `jshort fit`.")],
+    table: Table,
+    missing: Annotated[
+        Missing | None,
+        typer.Option(help="Leave such rows' predictions empty, or impute. By default, as in fit."),
+    ] = None,
+    decimal_comma: DecimalComma = False,
+) -> None:
+    """Write a prediction for each row, as CSV on standard output."""
+    from jshort.cli.predict import run_predict
+    from jshort.cli.terminal import plain_errors
+
+    with plain_errors():
+        run_predict(model, table, missing and missing.value, decimal_comma)
+
+
+@app.command()
+def columns(
+    table: Table,
+    ignore: Ignore = None,
+    categories: Categories = None,
+    numbers: Numbers = None,
+    decimal_comma: DecimalComma = False,
+) -> None:
+    """Show how each column would be read, without fitting."""
+    from jshort.cli.terminal import plain_errors, say, show
+    from jshort.tables.reading import read
+    from jshort.tables.roles import Roles, typed
+
+    with plain_errors():
+        roles = Roles.of(ignore=ignore, categories=categories, numbers=numbers)
+        rows = read(table, say, decimal_comma)
+        show(f"{len(rows):,} rows", typed(rows, roles).account, stderr=False)

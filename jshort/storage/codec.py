@@ -29,6 +29,7 @@ CLASSES = {
         "ridge.model": "Model",
         "ridge.shorted": "Shorted",
         "streaming.statistics": "Statistics",
+        "tables.model": "TableModel Numbers Categories",
         "sklearn": "NuisanceEraser ShortedKernelRidge ShortedKernelRidgeClassifier "
         "ShortedKernelRidgeCV ShortedKernelRidgeClassifierCV",
     }.items()

@@ -1,0 +1,1 @@
+"""From tables in files to features, and models that predict from tables."""
