@@ -106,8 +106,8 @@ def tradeoff(results: Any, chosen: Any = None, ax: Axes | None = None) -> Axes:
     if "leakage" not in table:
         raise ValueError("there is no trade-off to draw, since no leakage was measured")
     ax, front = _or_new(ax), table.query("pareto").sort_values("leakage")
-    ax.plot("leakage", "loss", ".", data=table, color="0.8", label="settings")
-    ax.plot("leakage", "loss", ".-", data=front, label="Pareto front")
+    ax.plot(table["leakage"], table["loss"], ".", color="0.8", label="settings")
+    ax.plot(front["leakage"], front["loss"], ".-", label="Pareto front")
     if star:
         ax.plot(*star, "k*", markersize=14, label="chosen")
     # Most of a grid is far from the front, and the budgets that matter are small.

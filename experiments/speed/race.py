@@ -15,7 +15,7 @@ Job = Callable[[], Any]
 Contender = Callable[[], Job]
 """Imports and data loading, which are not timed. It must be picklable."""
 
-WARM_SECONDS, MOST_REPEATS = 2.0, 200
+WARM_SECONDS, MOST_REPEATS = 1.5, 200
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Lap:
 
 def lap(contender: Contender) -> Lap:
     """A fresh process, so that the first call compiles and the peak memory is its own."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
         return pool.submit(_time, contender).result()
 
 

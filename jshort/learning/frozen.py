@@ -25,7 +25,10 @@ def encode_once(task: Task, held_out: tuple[HeldOut, ...]) -> tuple[Task, tuple[
     subspace = Union(tuple(part.through(encode) for part in task.subspace.parts))
     rows = tuple(dataclasses.replace(rows, x=encode(rows.x)) for rows in held_out)
     return task.replace(
-        kernel=kernel.base, x=encode(task.x), subspace=subspace, solver=task.solver.through(encode)
+        kernel=kernel.base,
+        x=encode(task.x),
+        subspace=subspace,
+        solver=task.solver and task.solver.through(encode),
     ), rows
 
 

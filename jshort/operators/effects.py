@@ -21,6 +21,11 @@ def is_effect(t: Matrix) -> Array:
     return is_symmetric(t, 1.0) & jnp.isfinite(factor[-1, -1])
 
 
+def may_be_effect(t: Matrix) -> Array:
+    """The diagonal of that test, which costs nothing beside a step."""
+    return jnp.all(jnp.sum(t**2, axis=1) <= t.diagonal() + slack(t))
+
+
 def not_effect(name: str, matrices: Array, symbol: str = "T") -> ValueError:
     """The error for a matrix, or a stack of them, that failed `is_effect`."""
     stack = np.asarray(matrices).reshape(-1, *matrices.shape[-2:])

@@ -11,8 +11,8 @@ from jaxtyping import Bool, Float
 from numpy.typing import ArrayLike
 
 from jshort import _checks as check
-from jshort._jax import compiled, identity, poison, pytree, symmetric
-from jshort.operators.effects import is_effect, not_effect, orthonormalize
+from jshort._jax import compiled, identity, is_traced, poison, pytree, symmetric
+from jshort.operators.effects import is_effect, may_be_effect, not_effect, orthonormalize
 from jshort.operators.spectral import (
     Matrix,
     Spectrum,
@@ -120,16 +120,18 @@ def vetted(steps: Trajectory, ok: Array) -> Trajectory:
     return Trajectory(steps.effects, poison(ok, steps.operators), ok)
 
 
-@compiled()
-def follow(effects: Float[Array, "N d d"], r0: Matrix | None) -> Trajectory:
+@compiled("thorough")
+def follow(effects: Float[Array, "N d d"], r0: Matrix | None, thorough: bool = True) -> Trajectory:
     """`trajectory` for arrays whose shapes are known to be right."""
     first, ok = start(r0, effects)
     steps = recurse(lambda _, effect: effect, effects, first)
-    return vetted(steps, ok & jax.lax.map(is_effect, effects).all())
+    return vetted(steps, ok & jax.lax.map(is_effect if thorough else may_be_effect, effects).all())
 
 
 def trajectory(effects: ArrayLike, r0: ArrayLike | None = None) -> Trajectory:
     """Apply `effects`, of shape (N, d, d), in turn to `r0`, which defaults to the identity.
+
+    A plain call tests each effect in full. Traced effects get only a quick, necessary test.
 
     >>> t = jshort.trajectory([[[0.0, 0.0], [0.0, 0.5]]] * 2)
     >>> print(t.operators[:, 1, 1].round(2))
@@ -138,7 +140,7 @@ def trajectory(effects: ArrayLike, r0: ArrayLike | None = None) -> Trajectory:
     stack = check.square("effects", effects, ndim=3)
     first = None if r0 is None else check.square("r0", r0, size=stack.shape[-1])
     stack, first = check.floats(stack, first)
-    steps = follow(stack, first)
+    steps = follow(stack, first, thorough=not is_traced(stack))
     return check.require(steps.ok, steps, lambda: _blame("r0", first, "effects", stack))
 
 

@@ -4,7 +4,7 @@ from jax import Array
 from numpy.typing import ArrayLike
 
 from jshort import _checks as check
-from jshort._jax import compiled
+from jshort._jax import compiled, is_traced
 from jshort.kernels.base import Kernel
 from jshort.ridge.model import Model
 from jshort.ridge.problem import Problem
@@ -63,12 +63,14 @@ def fit(
     [ 0.67 -0.67  0.67 -0.67]
     """
     task = Task.checked(kernel, x, y, subspace, ridge, intercept, solver, sample_weight)
-    model = _fit(task, check.cast(check.fraction("keep", keep), task.dtype))
+    share = check.cast(check.fraction("keep", keep), task.dtype)
+    model = _fit(task, share) if is_traced(share) else task.fastest(lambda task: _fit(task, share))
     return check.require(model.ok, model, task.failure)
 
 
 def prepared(task: Task) -> Problem:
-    problem = _prepare(task)
+    problem = task.fastest(_prepare)
+    problem = Problem(problem.task.replace(solver=task.solver), problem.reduction)
     return check.require(problem.ok, problem, task.failure)
 
 

@@ -2,7 +2,8 @@
 
 import dataclasses
 import math
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import jax.numpy as jnp
 import numpy as np
@@ -11,15 +12,18 @@ from jax.lax import stop_gradient
 from jaxtyping import Float
 
 from jshort import _checks as check
-from jshort._jax import pytree, static
+from jshort._jax import in_transform, pytree, static
 from jshort.kernels.base import Kernel, validated
 from jshort.ridge.basis import orthonormal_basis, spanning_vectors
 from jshort.ridge.reduced import Reduction, reduce
 from jshort.solvers.direct import Cholesky
+from jshort.solvers.refined import Refined
 from jshort.solvers.space import Sample, Solver, Space
 from jshort.solvers.system import Inverse
 from jshort.subspaces.base import Subspace
 from jshort.subspaces.reading import covariates
+
+T = TypeVar("T", bound=Any)
 
 
 @pytree
@@ -30,7 +34,7 @@ class Task:
     subspace: Subspace
     ridge: Array
     weights: Array | None
-    solver: Solver
+    solver: Solver | None
     intercept: bool = static()
 
     @classmethod
@@ -62,8 +66,8 @@ class Task:
             part.validate(x)
         if not isinstance(solver, Solver | None):
             raise ValueError(f"solver must be a solver, such as solvers.Cholesky(); got {solver!r}")
-        solver = Cholesky() if solver is None else solver
-        solver.validate(x)
+        if solver is not None:
+            solver.validate(x)
         dtype = check.float_type(x, y)
         return cls(
             kernel=kernel,
@@ -83,6 +87,20 @@ class Task:
     @property
     def output_shape(self) -> tuple[int, ...]:
         return self.y.shape[1:]
+
+    @property
+    def _solver(self) -> Solver:
+        return Cholesky() if self.solver is None else self.solver
+
+    def fastest(self, work: Callable[["Task"], T]) -> T:
+        """`work(self)`. A plain call with the default solver tries a faster exact way first."""
+        dual = not self.kernel.explicit and self.kernel.outputs == 1
+        plain = self.solver is None and dual and not in_transform(self)
+        if plain and Refined.pays(len(self.x), float(self.ridge), self.dtype):
+            result = work(self.replace(solver=Refined()))
+            if result.ok:
+                return result
+        return work(self)
 
     def replace(self, **changes: Any) -> "Task":
         return dataclasses.replace(self, **changes)
@@ -109,10 +127,10 @@ class Task:
         return Sample(self.x, targets, self.subspace.columns(n, self.dtype), self.weights)
 
     def space(self) -> Space:
-        return self.solver.space(self.kernel, self.sample(), self.intercept)
+        return self._solver.space(self.kernel, self.sample(), self.intercept)
 
     def invert(self, space: Space) -> Inverse:
-        return self.solver.invert(stop_gradient(space), stop_gradient(self.ridge))
+        return self._solver.invert(stop_gradient(space), stop_gradient(self.ridge))
 
     def reduce(self, space: Space | None = None) -> Reduction:
         """The one large solve."""
@@ -137,7 +155,7 @@ class Task:
             f"{self.dtype} precision: the ridge is too small for the Gram matrix, the subspace has "
             "directions too faint to resolve, or the kernel's values are not finite. To mend it, "
             f"{wider}raise the ridge, standardise the features or lower the subspace's "
-            f"rank{self.solver.advice()}"
+            f"rank{self._solver.advice()}"
         )
 
 

@@ -93,7 +93,7 @@ class NuisanceEraser(OneToOneFeatureMixin, TransformerMixin, NuisanceEstimator):
         return np.load(path, mmap_mode="r")
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        return super().get_feature_names_out(input_features)[self._feature_positions()]
+        return np.asarray(super().get_feature_names_out(input_features))[self._feature_positions()]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

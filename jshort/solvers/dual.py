@@ -22,6 +22,7 @@ from jshort.operators.leading import leading_directions, leading_eigenvectors
 from jshort.operators.spectral import Spectrum, rounding
 from jshort.solvers.gram import Gram, Unstored
 from jshort.solvers.lanczos import lanczos
+from jshort.solvers.limits import PAIRS, check_dense
 from jshort.solvers.space import ColumnMoments, Sample, Space, Span, Vectors, centre, root_weights
 from jshort.solvers.system import Inverse, factorise, solve, tolerance
 
@@ -51,7 +52,8 @@ class Dual(Space):
             origin = stop_gradient(rows.mean(axis=0))
             rows = rows - origin[None]
         scalar, coupling = kernel.separate(dtype)
-        gram = Gram(scalar.gram(rows, rows) if store else Unstored(scalar, rows, dtype), coupling)
+        matrix = Unstored(scalar, rows, dtype)
+        gram = Gram(matrix.stored() if store else matrix, coupling)
         return cls.over(kernel, rows, origin, gram, sample, intercept)
 
     @classmethod
@@ -121,7 +123,8 @@ class Dual(Space):
         if self.kernel.explicit:
             steps = jnp.subtract(*jnp.split(points, 2))
             return self.directions(leading_directions(steps.reshape(-1, steps.shape[-1]), rank))
-        gram = Unstored(self.kernel, points, self.gram.dtype).stored()
+        check_dense(length(points) * self.kernel.outputs, self.gram.dtype, PAIRS)
+        gram = self.kernel.gram(points, points)
         inner = jnp.subtract(*jnp.split(jnp.subtract(*jnp.split(gram, 2)), 2, axis=1))
         floor = 2 * rounding(inner) * stop_gradient(gram.diagonal().mean())
         weights = leading_eigenvectors(inner, rank, floor)

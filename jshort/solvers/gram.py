@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float, Int
 
-from jshort._blocks import length
+from jshort._blocks import block_rows, length, map_rows
 from jshort._jax import pytree, static
 from jshort.kernels.base import Kernel, Rows, kronecker_product
 from jshort.solvers.limits import check_dense
@@ -37,8 +37,15 @@ class Unstored:
         return block.reshape(len(index), p, -1)[chosen, index % p]
 
     def stored(self) -> Array:
-        check_dense(self.shape[0], self.dtype)
-        return self.kernel.gram(self.rows, self.rows)
+        """In equal blocks if they fit exactly, so that each stage of a kernel stays in cache."""
+        n, size = length(self.rows), self.shape[0]
+        most = block_rows(size)
+        block = next((b for b in range(most, most // 4, -1) if n % b == 0 and n > 4 * b), n)
+
+        def gram(rows: Rows) -> Array:
+            return self.kernel.gram(rows, self.rows).reshape(length(rows), -1)
+
+        return map_rows(gram, self.rows, block).reshape(size, size)
 
 
 @pytree
@@ -68,7 +75,10 @@ class Gram:
 
     def left_factor(self) -> Float[Array, "n n"]:
         """S K S."""
-        matrix = self.matrix.stored() if isinstance(self.matrix, Unstored) else self.matrix
+        matrix = self.matrix
+        if isinstance(matrix, Unstored):
+            check_dense(matrix.shape[0], self.dtype)
+            matrix = matrix.stored()
         return matrix if self.scale is None else self.scale[:, None] * matrix * self.scale[None]
 
     def dense(self) -> Array:

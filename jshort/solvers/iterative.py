@@ -1,5 +1,7 @@
 """The exact solver that iterates: block conjugate gradients, with a Nyström preconditioner."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -38,7 +40,7 @@ class CG(Solver):
     store: bool | None = static(default=None)
     max_rows: int = static(default=200_000)
 
-    def validate(self, x: Array) -> None:
+    def validate(self, x: Any) -> None:
         check.count("max_iterations", self.max_iterations)
         check.count("rank", 1 if self.rank is None else self.rank)
 

@@ -15,6 +15,7 @@ ROWS = (
     "approximation for any number of rows, or solvers.CG(), which is exact and stores no matrix"
 )
 FEATURES = "a solve for {size:,} features or landmarks{why}. Use fewer"
+PAIRS = "a subspace of pairs with {size:,} points{why}. Use fewer pairs"
 LEAVE_ONE_OUT = "leave-one-out with {size:,}² numbers in its features{why}. Use folds"
 
 

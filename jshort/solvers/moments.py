@@ -12,7 +12,7 @@ from jaxtyping import Float
 from jshort._blocks import block_rows, split
 from jshort._jax import compiled, pytree
 from jshort.solvers.limits import FEATURES, check_dense
-from jshort.solvers.space import Sample, centre
+from jshort.solvers.space import Sample, centre, root_weights
 
 
 @pytree
@@ -33,16 +33,20 @@ class Moments:
         n, p, d = features.shape
         weights = jnp.ones(n, features.dtype) if sample.weights is None else sample.weights
         values = jnp.hstack([sample.targets.reshape(n, -1), sample.columns])
-        feature_mean, features = centre(features, sample.weights)
         value_mean, values = centre(values, sample.weights)
-        rows = features.reshape(n * p, d)
+        # Centring exactly would take another pass. From a nearby origin, little is left to cancel.
+        origin = jax.lax.stop_gradient(features[0] + jnp.mean(features[:64] - features[:1], axis=0))
+        scale, weight = root_weights(weights)[:, None], weights.sum()
+        features = (features - origin[None]) * scale[:, None]
+        sums = jnp.einsum("npd,nv->pdv", features, jnp.hstack([values, scale]))
+        shift = sums[..., -1] / jnp.where(weight > 0, weight, 1)
         return cls(
             count=jnp.sum(weights > 0, dtype=weights.dtype),
-            weight=weights.sum(),
-            feature_mean=feature_mean,
+            weight=weight,
+            feature_mean=origin + shift,
             value_mean=value_mean,
-            feature_scatter=scatter(rows),
-            cross_scatter=jnp.einsum("npd,nv->pdv", features, values),
+            feature_scatter=scatter(features.reshape(n * p, d)) - weight * shift.T @ shift,
+            cross_scatter=sums[..., :-1],
             value_scatter=values.T @ values,
         )
 

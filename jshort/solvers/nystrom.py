@@ -45,7 +45,7 @@ class Nystrom(Solver):
                 self, "landmarks", None if counted else check.rows("landmarks", self.landmarks)
             )
 
-    def validate(self, x: Array) -> None:
+    def validate(self, x: Any) -> None:
         if self.landmarks is None:
             check.count("landmarks", self.count)
         else:

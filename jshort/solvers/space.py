@@ -166,7 +166,7 @@ class Solver(abc.ABC):
         """(G + λI)⁻¹, from a space and a ridge that are held constant."""
         return factorise(space.gram, ridge)
 
-    def validate(self, x: Array) -> None:  # noqa: B027
+    def validate(self, x: Any) -> None:  # noqa: B027
         """Raise if a setting is invalid for the training rows `x`."""
 
     def through(self, encode: Callable[[Array], Array]) -> "Solver":

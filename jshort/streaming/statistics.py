@@ -54,7 +54,7 @@ class Statistics:
     def prepare(self, ridge: ArrayLike = 1.0, intercept: bool = True) -> Problem:
         """What `jshort.prepare` would give on all the rows, at a cost that is free of them."""
         dtype = self.moments.weight.dtype
-        x, y = (np.zeros((0, *s), dtype) for s in (self.features.row_shape, self.output_shape))
+        x, y = (jnp.zeros((0, *s), dtype) for s in (self.features.row_shape, self.output_shape))
         penalty = check.cast(check.positive("ridge", ridge), dtype)
         solver = Summarised(self.features, self.moments)
         return prepared(
@@ -90,7 +90,7 @@ class Statistics:
             f"{type(kernel)}{self.output_shape}{self.moments.weight.dtype}".encode()
         )
         for leaf in jax.tree.leaves((kernel, anchors)):
-            if not jax.dtypes.issubdtype(jnp.result_type(leaf), jax.dtypes.prng_key):
+            if not jnp.issubdtype(jnp.result_type(leaf), jax.dtypes.prng_key):
                 digest.update(np.asarray(leaf, np.float32).tobytes())
         return digest.digest()
 

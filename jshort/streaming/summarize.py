@@ -26,7 +26,7 @@ from jshort.streaming.statistics import Statistics
 from jshort.subspaces.base import Subspace
 from jshort.subspaces.levels import level_names, origins, outline, united
 
-SIZES = (2**8, 2**12, 2**15)
+SIZES = (2**8, 2**11, 2**15)
 """Batches are cut and padded to these sizes, so that their own do not each compile."""
 
 
@@ -111,7 +111,7 @@ def _with_batch(
 ) -> Statistics | None:
     if not isinstance(batch, tuple | list) or len(batch) not in (3, 4):
         raise ValueError("a batch must be (x, y, subspace) or (x, y, subspace, weights)")
-    x, y, subspace, weights = (*batch, None)[:4]
+    x, y, subspace, weights = batch if len(batch) == 4 else [*batch, None]
     if not len(x) or (weights is not None and not np.any(weights)):
         return total
     task = Task.checked(kernel, x, y, subspace, 1, True, solver, weights)
@@ -139,7 +139,7 @@ def _pieces(task: Task, devices: int) -> Iterator[Task]:
         np.ones(n, task.dtype) if task.weights is None else np.asarray(task.weights, task.dtype)
     )
     while start < n:
-        size = devices * max(s for s in SIZES if s == SIZES[0] or devices * s <= 2 * (n - start))
+        size = devices * max(s for s in SIZES if s == SIZES[0] or devices * s <= 1.2 * (n - start))
         rows = np.arange(start, start + size)
         taken = slice(start, start + size) if start + size <= n else np.minimum(rows, n - 1)
         yield task.take(taken).replace(weights=weights[taken] * (rows < n))
