@@ -1,6 +1,7 @@
 """Objects as JSON and arrays. Reading builds only the classes listed here, and runs no other."""
 
 import dataclasses
+import datetime
 import importlib
 from typing import Any
 
@@ -56,10 +57,14 @@ class Encoding:
                 return {"tuple": self.encode(list(value))}
             case dict():
                 return {"dict": [self.encode([key, item]) for key, item in value.items()]}
-            case np.ndarray() | jax.Array():
-                return self._array(value)
+            case datetime.datetime():
+                return {"datetime": value.isoformat()}
+            case datetime.date():
+                return {"date": value.isoformat()}
             case Encoder():
                 return {"encoder": self.encode([value.weights, value.state])}
+            case _ if hasattr(value, "__array__"):
+                return self._array(value)
         name = type(value).__name__
         if name not in CLASSES or type(value) is not _class(name):
             raise ValueError(
@@ -77,7 +82,10 @@ class Encoding:
         array = np.asarray(array, order="C")
         if array.dtype.kind in "OU":
             return {"items": self.encode(array.tolist()), "dtype": array.dtype.str}
-        self.arrays[name := str(len(self.arrays))] = array
+        if array.dtype.kind not in "biu" and not jax.dtypes.issubdtype(array.dtype, np.floating):
+            raise ValueError(f"cannot save an array of {array.dtype}; use numbers or text")
+        name = str(len(self.arrays))
+        self.arrays[name] = array if array.dtype.isnative else array.astype(array.dtype.name)
         return {"array": name}
 
 
@@ -85,7 +93,9 @@ class Decoder:
     """The reverse. Arrays come back as NumPy arrays, which keep 64 bits whatever JAX's options."""
 
     def __init__(self, arrays: dict[str, np.ndarray], like: Any) -> None:
-        self.arrays, self.encoders, self.used = arrays, _encoders(like), 0
+        self.arrays, self.templates = arrays, _encoders(like)
+        self.unused: list[Encoder] | None = None
+        """The templates that are left for the kernel being read, or None between kernels."""
 
     def decode(self, value: Any) -> Any:
         match value:
@@ -97,6 +107,10 @@ class Decoder:
                 return tuple(self.decode(items))
             case {"dict": pairs}:
                 return dict(self.decode(pairs))
+            case {"datetime": text}:
+                return datetime.datetime.fromisoformat(text)
+            case {"date": text}:
+                return datetime.date.fromisoformat(text)
             case {"array": name}:
                 return self.arrays[name]
             case {"items": items, "dtype": dtype}:
@@ -106,17 +120,32 @@ class Decoder:
             case {"encoder": arrays}:
                 return self._encoder(*self.decode(arrays))
             case {"class": name, "fields": fields}:
-                return _built(name, {key: self.decode(item) for key, item in fields.items()})
+                return self._object(_class(name), fields)
+            case dict():
+                raise ValueError(f"this jshort does not know {list(value)}. Upgrade jshort")
         return value
 
+    def _object(self, cls: Any, fields: dict[str, Any]) -> Any:
+        # An estimator holds its kernel twice, so each whole kernel is matched with `like` afresh.
+        outermost = issubclass(cls, Kernel) and self.unused is None
+        if outermost:
+            self.unused = list(self.templates)
+        built = _built(cls, {key: self.decode(item) for key, item in fields.items()})
+        if outermost:
+            if 0 < len(self.unused or []) < len(self.templates):
+                raise ValueError("like= has more feature maps than the saved kernel")
+            self.unused = None
+        return built
+
     def _encoder(self, weights: list, state: list) -> Encoder:
-        if not self.encoders:
+        if not self.templates:
             raise ValueError(
                 "this model has a feature map, whose code is not in the file. Pass like=, a kernel "
                 "built with the same function or module"
             )
-        # An estimator holds its kernel twice: as a parameter, and in its model.
-        template, self.used = self.encoders[self.used % len(self.encoders)], self.used + 1
+        if not self.unused:
+            raise ValueError("like= has fewer feature maps than the saved kernel")
+        template = self.unused.pop(0)
         saved, given = (
             [np.shape(a) for a in arrays]
             for arrays in (weights + state, template.weights + template.state)
@@ -125,6 +154,8 @@ class Decoder:
             raise ValueError(
                 f"the saved feature map has arrays of shapes {saved}, but like= has {given}"
             )
+        if len(weights) != len(template.weights):
+            raise ValueError("like= and the saved feature map differ in which arrays are weights")
         return dataclasses.replace(template, weights=weights, state=state)
 
 
@@ -141,18 +172,18 @@ def _fields(value: Any) -> dict[str, Any]:
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     from sklearn.utils.validation import check_is_fitted
 
-    check_is_fitted(value)
+    # A fit that failed has set other attributes, but neither of these.
+    check_is_fitted(value, ["model_", "filters_"], all_or_any=any)
     fields = {k: v for k, v in vars(value).items() if k != "_metadata_request"}
     if callable(fields.get("progress")):
         fields["progress"] = False
-    if not isinstance(fields.get("cv", 0), int | str | list):
+    if not isinstance(fields.get("cv"), int | np.integer | str | list | tuple | None):
         fields["cv"] = repr(fields["cv"])  # a splitter is code, and predictions do not need it
     return fields
 
 
-def _built(name: str, fields: dict[str, Any]) -> Any:
-    cls = _class(name)
-    if dataclasses.is_dataclass(cls):
+def _built(cls: Any, fields: dict[str, Any]) -> Any:
+    if hasattr(cls, "__dataclass_fields__"):
         return cls(**fields)
     estimator = cls()
     vars(estimator).update(fields)

@@ -23,6 +23,10 @@ def save(path: str | os.PathLike, model: Any) -> None:
     """
     import safetensors.numpy
 
+    if not isinstance(path, str | os.PathLike):
+        raise ValueError(
+            f"the path comes first, as in save(path, model); got a {type(path).__name__}"
+        )
     encoding = Encoding()
     structure = json.dumps(encoding.encode(model))
     header = {
@@ -50,9 +54,9 @@ def load(path: str | os.PathLike, like: Any = None) -> Any:
         with safetensors.safe_open(path, "numpy") as file:
             header, names = file.metadata() or {}, file.keys()
             arrays = {name: file.get_tensor(name) for name in names}
-    except (safetensors.SafetensorError, TypeError) as error:
+    except (safetensors.SafetensorError, TypeError, AttributeError) as error:
         raise ValueError(f"{path} is damaged, or is not a jshort model ({error})") from None
-    if not header.get("jshort", "").isdecimal():
+    if not header.get("jshort", "").isdecimal() or int(header["jshort"]) < 1:
         raise ValueError(f"{path} is not a jshort model")
     if int(header["jshort"]) > FORMAT:
         raise ValueError(
@@ -61,7 +65,14 @@ def load(path: str | os.PathLike, like: Any = None) -> Any:
         )
     if header.get("sha256") != _digest(header.get("structure", ""), arrays):
         raise ValueError(f"{path} is damaged: its contents do not match their checksum")
-    return Decoder(arrays, like).decode(json.loads(header["structure"]))
+    decoder = Decoder(arrays, like)
+    try:
+        return decoder.decode(json.loads(header["structure"]))
+    except (TypeError, KeyError, AttributeError, RecursionError, json.JSONDecodeError) as error:
+        raise ValueError(
+            f"{path} has a structure that this jshort cannot read ({error}). If a newer one saved "
+            "it, upgrade jshort"
+        ) from error
 
 
 @contextlib.contextmanager
@@ -70,7 +81,9 @@ def replacing(path: Path) -> Iterator[Path]:
     if not path.parent.is_dir():
         raise FileNotFoundError(f"cannot write {path}: there is no folder {path.parent}")
     target = path.resolve()
-    draft = target.with_name(f".{target.name}.{uuid.uuid4().hex}")
+    if target.exists() and not target.is_file():
+        raise FileExistsError(f"cannot write {path}: it exists, and is not an ordinary file")
+    draft = target.with_name(f".jshort-{uuid.uuid4().hex}")
     try:
         yield draft
         with draft.open("rb+") as file:
