@@ -28,7 +28,7 @@ def run_fit(
     table = dataclasses.replace(table, values=usable_rows(table, roles, missing, log.append))
     check(table, roles)
     for name in table.features:
-        if table.kinds[name] == "categories" and table.values[name].nunique() > MOST_CATEGORIES:
+        if table.kinds[name] == "categories" and len(set(table.values[name])) > MOST_CATEGORIES:
             log.append(f"In {name!r}, all but the {MOST_CATEGORIES} commonest categories are one.")
     log.append(findings.solver(len(table.values)))
     show("Columns", table.account)

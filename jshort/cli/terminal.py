@@ -1,6 +1,7 @@
 """Messages, tables and progress on standard error. No text is taken as markup."""
 
 import contextlib
+import sys
 from collections.abc import Callable, Iterator
 
 import pandas as pd
@@ -61,5 +62,7 @@ def _console(stderr: bool = True) -> Console:
 
 
 def _text(value: object) -> Text:
-    """Control characters are spelt out, since a terminal would obey them."""
-    return Text("".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value)))
+    """Spells out control characters, which a terminal would obey, and what it cannot show."""
+    text = "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
+    encoding = sys.stderr.encoding or "utf-8"
+    return Text(text.encode(encoding, "backslashreplace").decode(encoding))

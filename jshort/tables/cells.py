@@ -10,9 +10,16 @@ MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", ".", "
 NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
 COMMA_NUMBER = re.compile(r"[+−-]?([1-9]\d{0,2}(\.\d{3})+|\d*)(,\d+)?([eE][+-]?\d+)?")
 DRESSED_NUMBER = re.compile(
-    r"(\W{0,3}|[A-Z]{3} |R\$ ?)\d[\d\s.,'’/:_-]*(e[+-]?\d+)?\W{0,3}(?i:[a-zµ²³/]{1,4})?"
+    r"(\W{0,3}|[A-Z]{3} |R\$ ?)\d[\d\s.,'’/:_]*([eE][+-]?\d+)?"
+    r"(?!st|nd|rd|th)\W{0,3}(?i:[a-zµ²³/]{1,10})?"
 )
-"""Digits with separators, a currency, a unit or brackets."""
+"""Digits with separators, a currency, a unit or brackets; but not 18-24 or 2nd."""
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+DRESSED_DATE = re.compile(
+    rf"\d{{1,4}}([/.-])\d\d?\1\d{{1,4}}\b|(\d\d?[ -]{_MONTH}[ -]|{_MONTH} \d\d?,? )\d\d",
+    re.IGNORECASE,
+)
+"""The start of a date in a form that depends on the country."""
 
 
 def is_missing(text: str) -> bool:
@@ -21,7 +28,7 @@ def is_missing(text: str) -> bool:
 
 def number(text: str) -> float:
     """NaN unless the text is a plain, finite number."""
-    text = text.replace("−", "-")
+    text = text.replace("−", "-").replace("．", ".")
     return float(text) if NUMBER.fullmatch(text) and math.isfinite(float(text)) else math.nan
 
 
@@ -35,7 +42,8 @@ def days(text: str) -> float:
 
 
 def label(text: str) -> str:
-    """One spelling for what programs write in several: 1 and 1.0, or TRUE and True."""
+    """One spelling for what programs write in several: 1 and 1.0, TRUE and True, spaces."""
+    text = " ".join(text.split())
     if text.lower() in ("true", "false"):
         return text.capitalize()
     return text.removesuffix(".0") if re.fullmatch(r"-?\d+\.0", text) else text

@@ -24,11 +24,13 @@ def kind_of(column: pd.Series) -> Kind:
     counts = {t: n for t, n in column.value_counts().items() if not cells.is_missing(str(t))}
 
     def mostly(test: Callable[[str], object]) -> bool:
-        return 2 * sum(n for text, n in counts.items() if test(str(text))) >= sum(counts.values())
+        """By rows or, since one word like "unknown" may fill most rows, by distinct values."""
+        passed = [n for text, n in counts.items() if test(str(text))]
+        return 2 * sum(passed) >= sum(counts.values()) or 2 * len(passed) > max(len(counts), 8)
 
     if not counts:
         return "categories"
-    if mostly(lambda text: np.isfinite(cells.days(text))):
+    if mostly(lambda text: np.isfinite(cells.days(text)) or cells.DRESSED_DATE.match(text)):
         return "dates"
     if mostly(lambda text: cells.NUMBER.fullmatch(text) or cells.DRESSED_NUMBER.fullmatch(text)):
         return "numbers"
@@ -44,7 +46,7 @@ def parse(column: pd.Series, kind: Kind) -> pd.Series:
     values = np.array([(cells.days if kind == "dates" else cells.number)(text) for text in texts])
     stray = np.isnan(values) & ~np.array([cells.is_missing(text) for text in texts])
     if stray.any():
-        raise _unreadable(column.loc[stray[codes]], kind)
+        raise _unreadable(column.loc[stray[codes]], kind, column.index[0])
     return pd.Series(values[codes], column.index, float, column.name)
 
 
@@ -87,16 +89,18 @@ def describe(values: pd.Series, kind: Kind) -> str:
     return text + f"; {len(values) - len(known):,} missing" * (len(known) < len(values))
 
 
-def _unreadable(stray: pd.Series, kind: Kind) -> ValueError:
+def _unreadable(stray: pd.Series, kind: Kind, top: object) -> ValueError:
     text = stray.iloc[0]
-    if kind == "dates":
-        fault = "is not a date like 2024-01-31"
+    if kind == "dates" or cells.DRESSED_DATE.match(text):
+        fault = "is not a date written like 2024-01-31"
     elif "," in text and cells.COMMA_NUMBER.fullmatch(text):
         fault = "has a decimal comma (pass --decimal-comma) or a thousands separator (remove it)"
-    elif re.match(r"\d{1,4}([/.-])\d\d?\1\d{1,4}\b", text):
-        fault = "looks like a date, which must be written like 2024-01-31"
+    elif re.fullmatch(r"-?\d{1,3}([,'’\s]\d{3})+([.,]\d+)?", text):
+        fault = "has a thousands separator"
     else:
         fault = "is not a plain number"
+    if list(stray.index) == [top] and not re.search(r"\d", text):
+        fault += " (is there a title, or a second header row?)"
     return ValueError(
         f"column {stray.name!r}, {place(stray)}: {text[:40]!r} {fault}. Correct it, or fit with "
         "--categories or --ignore for this column"

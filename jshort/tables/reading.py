@@ -4,6 +4,7 @@ import collections
 import csv
 import io
 import itertools
+import re
 import unicodedata
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -24,7 +25,8 @@ def read(path: Path, say: Say, decimal_comma: bool = False) -> pd.DataFrame:
     table = _parquet(path, data) if data.startswith(b"PAR1") else _delimited(path, data, say)
     if table.empty:
         raise ValueError(f"{path} has no rows of data")
-    table.columns = [name or f"Unnamed: {i}" for i, name in enumerate(table.columns)]
+    names = [" ".join(name.split()) or f"Unnamed: {i}" for i, name in enumerate(table.columns)]
+    table = table.set_axis(names, axis=1)
     if table.columns.has_duplicates:
         twice = table.columns[table.columns.duplicated()][0]
         raise ValueError(f"{path} has two columns named {twice!r}. Rename one")
@@ -53,7 +55,7 @@ def _parquet(path: Path, data: bytes) -> pd.DataFrame:
     columns = [["" if v is None else str(v).strip() for v in c.to_pylist()] for c in stored.columns]
     index = pd.RangeIndex(1, len(stored) + 1, name="row")
     table = pd.DataFrame(dict(enumerate(columns)), index, dtype=object)
-    return table.set_axis([name.strip() for name in stored.column_names], axis=1)
+    return table.set_axis(stored.column_names, axis=1)
 
 
 def _delimited(path: Path, data: bytes, say: Say) -> pd.DataFrame:
@@ -78,8 +80,8 @@ def _delimited(path: Path, data: bytes, say: Say) -> pd.DataFrame:
         pd.Index([line for line, _ in body], name="line"),
         dtype=object,
     )
-    used = [i for i in table if header[i] or table[i].any()]
-    return table[used].set_axis([header[i] for i in used], axis=1)
+    used = [i for i in table if header[i] or any(table[i])]
+    return table.loc[:, used].set_axis([header[i] for i in used], axis=1)
 
 
 def _decoded(path: Path, data: bytes) -> str:
@@ -90,7 +92,8 @@ def _decoded(path: Path, data: bytes) -> str:
         line = data.count(b"\n", 0, error.start) + 1
         raise ValueError(f"{path} is not UTF-8 text (line {line}). {advice}") from None
     if "\0" in text:
-        raise ValueError(f"{path} is not UTF-8 text. {advice}")
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise ValueError(f"{path} is not UTF-8 text (line {line} has a zero byte). {advice}")
     return unicodedata.normalize("NFC", text)
 
 
@@ -130,6 +133,9 @@ def _check_rows(first: int, header: list[str], body: list[Row], separator: str) 
             )
         if cells == header:
             raise ValueError(f"line {line} repeats the header. Remove it")
+    for line, cells in body[:1]:
+        if all(re.fullmatch(r"[(\[].*[)\]]|-*", cell) for cell in cells):
+            raise ValueError(f"line {line} holds units or a rule, not data. Remove it")
     for line, cells in body[-1:]:
         label = next(filter(None, cells))
         if label.lower().rstrip(":") in ("total", "totals", "grand total", "sum"):

@@ -26,8 +26,9 @@ class Roles:
 
     @classmethod
     def of(cls, **given: Sequence[str] | None) -> "Roles":
-        """Stripped like the names in a header, and each only once."""
-        return cls(**{k: list(dict.fromkeys(map(str.strip, v or ()))) for k, v in given.items()})
+        """Spaced like the names in a header, and each only once."""
+        tidy = {flag: [" ".join(n.split()) for n in names or ()] for flag, names in given.items()}
+        return cls(**{flag: list(dict.fromkeys(names)) for flag, names in tidy.items()})
 
     def flags(self, name: str) -> list[str]:
         return [flag for flag, names in vars(self).items() if name in names]

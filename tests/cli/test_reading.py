@@ -39,6 +39,7 @@ SAME = {
     "carriage returns": CLEAN.replace("\n", "\r"),
     "blank rows": "\n" + CLEAN.replace("\n", "\n,,\n \n"),
     "spaces": CLEAN.replace(",", " ,\xa0").replace("None", "None  "),
+    "unbreakable spaces": CLEAN.replace(" ", "\xa0"),
     "trailing separators": CLEAN.replace("\n", ",,\n"),
     "title": "Survey\n2024,,\n\n" + CLEAN,
     "separator hint": "sep=;\n" + CLEAN.replace(",", ";"),
@@ -68,7 +69,10 @@ def test_decimal_commas_and_parquet_have_the_same_values(file, tmp_path):
         (CLEAN.replace("10\n", "inf\n"), "line 3: 'inf'"),
         ("a,b\n$5,1\n$7,2\n", "line 2: '$5' is not a plain number"),
         ("a,b\n5 kg,1\n7 kg,2\n", "line 2: '5 kg' is not a plain number"),
-        ("a,b\n01/02/2024,1\n03/02/2024,2\n", "line 2: '01/02/2024' looks like a date"),
+        ("a,b\n01/02/2024,1\n03/02/2024,2\n", "line 2: '01/02/2024' is not a date"),
+        ("a,b\n10 Jan 2024,1\n3 May 2024,2\n", "line 2: '10 Jan 2024' is not a date"),
+        ('a,b\n"7,039.43",1\n5.5,2\n', "line 2: '7,039.43' has a thousands separator"),
+        ("a\n" + "unknown\n" * 9 + "1\n2\n3\n4\n5\n", "line 2: 'unknown' is not a plain number"),
         ('a,b\n1,"x\n2,y\n3,z\n', "line 2 opens a quote"),
         (CLEAN + CLEAN, "line 5 repeats the header"),
         (CLEAN + "Total,,20\n", "line 5 is a row of totals"),
@@ -91,6 +95,11 @@ def test_identifiers_are_not_features_unless_asked_for(file):
     asked = values(path, numbers=["n"], categories=["code"])
     assert asked["n"][:2] == [16, 15] and asked["code"][:2] == ["0", "1"]
     assert "it counts the rows" in jshort_command("columns", path).stdout
+
+
+def test_bands_and_ordinals_are_categories(file):
+    expected = {"age": ["18-24", "25-34"], "class": ["1st", "2nd"]}
+    assert values(file("age,class\n18-24,1st\n25-34,2nd\n")) == expected
 
 
 def test_dates_are_days(file):
