@@ -36,7 +36,7 @@ class NuisanceEstimator(BaseEstimator):
         """The features and the nuisance. A missing one is an error if `unless` names a way out."""
         if self.nuisance_columns is None:
             self.nuisance_positions_ = []
-            features = validate_data(self, X, reset=reset, **_ARRAY | options)
+            features = self._validated(X, reset, options)
         else:
             if nuisance is not None:
                 raise ValueError("give the nuisance as nuisance= or as nuisance_columns, not both")
@@ -59,7 +59,7 @@ class NuisanceEstimator(BaseEstimator):
     def _features(self, X: Any, **options: Any) -> np.ndarray:
         """The features of new rows, which may or may not have the nuisance columns."""
         if not self.nuisance_positions_:
-            return validate_data(self, X, reset=False, **_ARRAY | options)
+            return self._validated(X, False, options)
         X, kept = _table(X), self._feature_positions()
         if isinstance(X, pd.DataFrame) and hasattr(self, "feature_names_in_"):
             names = self.feature_names_in_
@@ -77,9 +77,14 @@ class NuisanceEstimator(BaseEstimator):
             )
         return check_array(X, estimator=self, input_name="X", **_ARRAY | options)
 
+    def _validated(self, X: Any, reset: bool, options: dict[str, Any]) -> Any:
+        return validate_data(self, X, reset=reset, **_ARRAY | options)
+
     def _nuisance_in(self, X: Any) -> Any:
         table = _table(X)
-        if not self.nuisance_positions_ or table.shape[1] != self.n_features_in_:
+        if not self.nuisance_positions_:
+            raise ValueError("pass nuisance=, with a value for each of these rows")
+        if table.shape[1] != self.n_features_in_:
             raise ValueError("pass nuisance=, or rows that have the nuisance columns")
         if isinstance(table, pd.DataFrame) and hasattr(self, "feature_names_in_"):
             return table[self.feature_names_in_[self.nuisance_positions_]]
@@ -91,9 +96,10 @@ class NuisanceEstimator(BaseEstimator):
     def _positions(self, X: Any) -> list[int]:
         names, positions = list(getattr(self, "feature_names_in_", [])), []
         for column in np.atleast_1d(np.array(self.nuisance_columns, dtype=object)):
+            whole = isinstance(column, int | np.integer) and not isinstance(column, bool)
             if isinstance(column, str) and column in names:
                 positions.append(names.index(column))
-            elif type(column) is not bool and column in range(-X.shape[1], X.shape[1]):
+            elif whole and -X.shape[1] <= column < X.shape[1]:
                 positions.append(int(column) % X.shape[1])
             else:
                 known = f"its columns are {names}" if names else f"it has {X.shape[1]} unnamed ones"

@@ -52,10 +52,9 @@ class Predictor(NuisanceEstimator, abc.ABC):
         weights = np.asarray(1.0 if sample_weight is None else sample_weight)
         weights = check.weights(np.full(len(x), weights) if weights.ndim == 0 else weights)
         check.same_length(X=x, y=targets, sample_weight=weights)
+        training = Training(x, targets, subspace, weights.astype(float), np.asarray(y), groups)
         with jax.enable_x64(True):
-            model = self._train(
-                Training(x, targets, subspace, weights.astype(float), np.asarray(y), groups)
-            )
+            model = self._train(training)
         # As NumPy arrays, which keep their 64 bits through pickle whatever JAX's options are.
         self.model_ = jax.tree.map(np.array, model)
         return self
@@ -73,13 +72,12 @@ class Regressor(MultiOutputMixin, RegressorMixin, Predictor):
     def audit(self, X: Any, y: Any = None, nuisance: Any = None, **options: Any) -> Audit:
         """`jshort.sklearn.audit` of the predictions for rows that `fit` has not seen."""
         predictions = self.predict(X)
-        return audit(
-            predictions, self._nuisance_in(X) if nuisance is None else nuisance, y=y, **options
-        )
+        nuisance = self._nuisance_in(X) if nuisance is None else nuisance
+        return audit(predictions, nuisance, y=y, **options)
 
     def _targets(self, y: Any) -> np.ndarray:
-        options = {"ensure_2d": False, "ensure_all_finite": False, "input_name": "y"}
-        return check.rows("y", check_array(y, dtype=np.float64, **options), (1, 2))
+        array = check_array(y, ensure_2d=False, ensure_all_finite=False, input_name="y")
+        return np.asarray(check.rows("y", array, (1, 2)), float)
 
 
 class Classifier(ClassifierMixin, Predictor):
@@ -118,17 +116,24 @@ class Classifier(ClassifierMixin, Predictor):
         check_classification_targets(labels)
         self.classes_, codes = np.unique(labels, return_inverse=True)
         if len(self.classes_) < 2:
-            raise ValueError(f"y has only one class, {self.classes_[0]!r}; it needs at least two")
+            raise ValueError(
+                f"y has only one class, {self.classes_.tolist()[0]!r}; it needs at least two"
+            )
         one_hot = (codes[:, None] == np.arange(len(self.classes_))).astype(float)
         return one_hot[:, 1:] if len(self.classes_) == 2 else one_hot
 
     def _calibrate(self, training: Training, grid: Grid, setting: Setting) -> None:
         rows, scores = grid.held_out(setting)
+        # Leave-one-out predicts the padding too.
         rows, scores = rows[rows < len(training.x)], scores[rows < len(training.x)]
         weights, classes = training.weights[rows], np.arange(len(self.classes_))
         codes = np.searchsorted(self.classes_, training.labels.ravel()[rows])
         mean = np.average(scores, axis=0, weights=weights)
-        spread = np.sqrt(np.average((scores - mean) ** 2, axis=0, weights=weights).mean()) + 1e-9
+        spread = np.sqrt(np.average((scores - mean) ** 2, axis=0, weights=weights).mean())
+        # Useless scores look slightly wrong out of fold, where a class that is common in the test
+        # rows is rare in the others. They must give the classes' shares, not a reversed ranking.
+        if np.average((scores - mean) * training.y[rows], axis=0, weights=weights).sum() < 1e-9:
+            spread = np.inf
         # One faint row of each class at the mean covers a class that no test fold holds.
         logistic = LogisticRegression(solver="newton-cg", tol=1e-10, max_iter=500).fit(
             np.pad((scores - mean) / spread, ((0, len(classes)), (0, 0))),

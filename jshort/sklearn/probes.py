@@ -25,9 +25,8 @@ class Probes:
 
     def forest(self, targets: Any, given: Any = None) -> float:
         leaf = max(5, round(len(self.rows) ** 0.5 / 3))
-        features = (
-            1.0 if self.inputs.shape[1] < 30 else 0.3 if self.inputs.shape[1] < 100 else "sqrt"
-        )
+        # Each split tries 30 of the outputs, which bounds the cost of wide embeddings.
+        features = min(self.inputs.shape[1], 30) / self.inputs.shape[1]
         model = ExtraTreesRegressor(
             30, min_samples_leaf=leaf, max_features=features, random_state=0
         )
@@ -36,13 +35,11 @@ class Probes:
     def _gain(self, model: Any, targets: Any, given: Any) -> float:
         """The share of the error left by `given`, or by the mean, that the outputs remove."""
         y = np.asarray(targets)[self.rows]
-        if given is None or not given.shape[1]:
-            before, after = np.sum((y - y.mean(axis=0)) ** 2), self._error(model, self.inputs, y)
-        else:
+        inputs, before = self.inputs, np.sum((y - y.mean(axis=0)) ** 2)
+        if given is not None and given.shape[1]:
             known = scale(np.asarray(given)[self.rows])
-            before = min(self._error(model, known, y), np.sum((y - y.mean(axis=0)) ** 2))
-            after = self._error(model, np.hstack([known, self.inputs]), y)
-        return max(0.0, float(1 - after / before)) if before > 0 else 0.0
+            inputs, before = np.hstack([known, inputs]), min(before, self._error(model, known, y))
+        return max(0.0, float(1 - self._error(model, inputs, y) / before)) if before > 0 else 0.0
 
     def _error(self, model: Any, x: np.ndarray, y: np.ndarray) -> float:
         y = y[:, 0] if y.shape[1] == 1 else y

@@ -7,9 +7,9 @@ import numpy as np
 
 from jshort import _checks as check
 from jshort.ridge.model import Model
+from jshort.sklearn.budget import choose, shortfall
 from jshort.sklearn.predictors import Classifier, Predictor, Regressor
 from jshort.sklearn.training import WITH_GAMMA, Training, make_kernel
-from jshort.sweeps.grid import Grid, Setting
 from jshort.sweeps.sweep import sweep
 
 ALPHAS = np.logspace(-2, 3, 11)
@@ -79,12 +79,8 @@ class _Tuned(Predictor):
         return "max_leakage=None"
 
     def _train(self, training: Training) -> Model:
-        gammas, features, removing = (
-            self._gammas(training),
-            training.x.shape[1],
-            training.subspace is not None,
-        )
-        splits = training.splits(self.cv)
+        gammas, splits = self._gammas(training), training.splits(self.cv)
+        features, removing = training.x.shape[1], training.subspace is not None
         grid = sweep(
             [make_kernel(self.kernel, g, self.degree, self.coef0, features) for g in gammas],
             ridges=ALPHAS if self.alphas is None else check.positive("alphas", self.alphas, (0, 1)),
@@ -94,7 +90,9 @@ class _Tuned(Predictor):
             progress=self.progress,
             **training.arguments(self.solver, self.fit_intercept),
         )
-        best = self._choose(grid)
+        best, self.within_budget_ = choose(grid, self.max_leakage)
+        if self.max_leakage is not None and not self.within_budget_:
+            warnings.warn(shortfall(best, self.max_leakage), BudgetWarning, stacklevel=4)
         self.gamma_, self.alpha_, self.keep_ = gammas[best.position[0]], best.ridge, best.keep
         self.loss_, self.leakage_, self.gap_ = best.loss, best.leakage, best.gap
         table = grid.table().rename(columns={"kernel": "gamma", "ridge": "alpha"})
@@ -112,32 +110,6 @@ class _Tuned(Predictor):
         centre = 0 if self.kernel.startswith("poly") else shares @ training.x
         power = 1 if self.kernel == "laplacian" else 2
         return (WIDTHS / (np.sum(shares @ np.abs(training.x - centre) ** power) or 1)).tolist()
-
-    def _choose(self, grid: Grid) -> Setting:
-        self.within_budget_ = True
-        if self.max_leakage is None:
-            return grid.best()
-        # Two equal groups that are a gap apart have an R² of a quarter of its square.
-        budget, most_gap = self.max_leakage, 2 * self.max_leakage**0.5
-        within = grid.within(budget, None if grid.gap is None else most_gap)
-        forecast = np.asarray(grid.forecast)
-        if within.any():
-            # Spend no more of the budget than new rows are expected to leave.
-            within &= forecast <= max(budget, forecast[within].min() + budget / 4)
-            return grid.least(np.where(within, np.asarray(grid.loss), np.inf))
-        self.within_budget_ = False
-        gap = 0 if grid.gap is None else np.asarray(grid.gap)
-        least = grid.least(np.maximum(np.asarray(grid.leakage), gap**2 / 4))
-        by_group = ""
-        if least.gap is not None:
-            by_group = f", with a group {least.gap:.2g} sd apart where {most_gap:.2g} is allowed"
-        warnings.warn(
-            f"no setting meets max_leakage={budget:g}. Fitted the closest, whose held-out leakage "
-            f"is {least.leakage:.2g}{by_group}",
-            BudgetWarning,
-            stacklevel=5,
-        )
-        return least
 
 
 class ShortedKernelRidgeCV(Regressor, _Tuned):
