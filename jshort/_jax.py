@@ -44,6 +44,27 @@ def compiled(*static_names: str) -> Callable[[Callable[P, T]], Callable[P, T]]:
     return lambda fn: jax.jit(precise(fn), static_argnames=static_names)
 
 
+def program(*static_names: str) -> Callable[[Callable[P, T]], Callable[P, T]]:
+    """`compiled`, for the large programs whose compilation a user's first call waits for.
+
+    JAX 0.10 compiles them a third faster with its earlier CPU code generator, which later versions
+    no longer have. Only an outermost `jit` may ask for it.
+    """
+    options = {"xla_cpu_use_fusion_emitters": False} if jax.__version__.startswith("0.10.") else {}
+
+    def decorate(fn: Callable[P, T]) -> Callable[P, T]:
+        nested = compiled(*static_names)(fn)
+        outermost = jax.jit(precise(fn), static_argnames=static_names, compiler_options=options)
+
+        @functools.wraps(fn)
+        def call(*args: P.args, **kwargs: P.kwargs) -> T:
+            return (nested if in_transform(args, kwargs) else outermost)(*args, **kwargs)
+
+        return call
+
+    return decorate
+
+
 def keeping_rule(fn: Callable[P, T]) -> Callable[P, T]:
     """For a derivative rule's call to its own function.
 

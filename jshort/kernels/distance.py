@@ -8,9 +8,6 @@ from jaxtyping import Float
 
 from jshort._jax import eps, keeping_rule, precise
 
-AT_ONCE = 8
-"""How many features to subtract in one pass."""
-
 
 @jax.custom_jvp
 @precise
@@ -27,12 +24,14 @@ def squared_distances(
     cancels = jnp.minimum(norms_a.max(), norms_b.max()) > eps(a) ** (-1 / 3)
     norms_a, norms_b, products = _expand(a, b, jnp.where(cancels, 0, weights))
 
-    def subtract(turn: Array, products: Array) -> Array:
-        features = turn * AT_ONCE + jnp.arange(AT_ONCE)
-        taken = (jnp.take(v, features, axis=0, fill_value=0) for v in (a.T, b.T, weights))
-        return products - _subtract(*taken) / 2
+    def subtract(k: Array, products: Array) -> Array:
+        u, v, w = (
+            jax.lax.dynamic_slice_in_dim(m, k, 1, -1, allow_negative_indices=False)
+            for m in (a, b, weights)
+        )
+        return products - w[0] / 2 * (u - v.T) ** 2
 
-    products = jax.lax.fori_loop(0, cancels * -(-a.shape[1] // AT_ONCE), subtract, products)
+    products = jax.lax.fori_loop(0, cancels * a.shape[1], subtract, products)
     norms = norms_a + norms_b
     return jnp.where(norms - 2 * products <= 8 * eps(a) * norms, 0, norms - 2 * products)
 
@@ -53,7 +52,7 @@ def absolute_distances(a: Array, b: Array, weights: Array) -> Float[Array, "n m"
         return total + w * jnp.abs(u[:, None] - v[None]), None
 
     zeros = jnp.zeros((len(a), len(b)), a.dtype)
-    return jax.lax.scan(jax.checkpoint(add), zeros, (a.T, b.T, weights), unroll=AT_ONCE)[0]
+    return jax.lax.scan(jax.checkpoint(add), zeros, (a.T, b.T, weights), unroll=8)[0]
 
 
 def _subtract(a: Float[Array, "d n"], b: Float[Array, "d m"], weights: Array) -> Array:

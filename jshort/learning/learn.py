@@ -14,7 +14,7 @@ from jaxtyping import Bool, Float, Int
 from numpy.typing import ArrayLike
 
 from jshort import _checks as check
-from jshort._jax import compiled, is_traced, pytree
+from jshort._jax import is_traced, program, pytree
 from jshort._progress import Progress
 from jshort.kernels.base import Kernel
 from jshort.learning import frozen
@@ -190,7 +190,7 @@ def learn(
     return result if is_traced(result) else _reported(result, int(state.step))
 
 
-@compiled()
+@program()
 def _result(objective: Objective, state: State) -> Result:
     problem, removal, model = objective.solve(state.best)
     return Result(
@@ -202,7 +202,7 @@ def _result(objective: Objective, state: State) -> Result:
         stopping_losses=state.scores if len(objective.held_out) > 1 else None,
         best_step=state.best_step,
         diverged=state.diverged,
-        limited=problem.reduced.guard().any() & isinstance(removal, Removal),
+        limited=problem.reduced.guard.any() & isinstance(removal, Removal),
     )
 
 

@@ -10,7 +10,7 @@ import optax
 from jax import Array
 from jaxtyping import Bool, Float, Int
 
-from jshort._jax import compiled, is_traced, pytree
+from jshort._jax import compiled, is_traced, program, pytree
 from jshort._progress import Progress, reporting
 
 CHUNK_SECONDS = 0.2
@@ -108,7 +108,7 @@ def _start(objective: Objective, optimizer: optax.GradientTransformation, steps:
     return State(zero, params, moments, params, zero, unrun, unrun, jnp.array(False))
 
 
-@compiled("optimizer")
+@program("optimizer")
 def _advance(
     objective: Objective,
     optimizer: optax.GradientTransformation,
@@ -123,7 +123,7 @@ def _advance(
     )
 
 
-@compiled("optimizer")
+@program("optimizer")
 def _step(objective: Objective, optimizer: optax.GradientTransformation, state: State) -> State:
     i, params = state.step, state.params
     (loss, score), gradient = jax.value_and_grad(objective, has_aux=True)(params, i)

@@ -10,7 +10,7 @@ from jax.lax import stop_gradient
 from jaxtyping import Float
 
 from jshort import _checks as check
-from jshort._jax import compiled, pytree, safe_rsqrt, static
+from jshort._jax import compiled, program, pytree, safe_rsqrt, static
 from jshort.kernels.base import Rows
 from jshort.kernels.encoder import Encoder
 from jshort.learning.removal import Keep, Removal
@@ -182,7 +182,7 @@ class Minibatches:
         return loss, score if stopping else -step.astype(score.dtype)
 
 
-@compiled("factorise")
+@program("factorise")
 def _fix_space(task: Task, held_out: tuple[HeldOut, ...], factorise: bool) -> Fixed:
     space = task.space()
     spanning = spanning_vectors(space, task.subspace)
@@ -190,7 +190,7 @@ def _fix_space(task: Task, held_out: tuple[HeldOut, ...], factorise: bool) -> Fi
     return Fixed(space, spanning, task.invert(space) if factorise else None, encoded)
 
 
-@compiled()
+@program()
 def _predictors(problem: Problem, held_out: tuple[HeldOut, ...]) -> tuple[Predictor, ...]:
     return tuple(problem.at(rows.x) for rows in held_out)
 

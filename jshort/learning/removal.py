@@ -91,7 +91,7 @@ class Removal:
     def remaining(self, problem: Problem) -> Float[Array, " parts"]:
         """The weight that each part's effect leaves: 1 − strength, averaged over its directions."""
         real = _real_columns(problem)
-        left = jnp.sum(jax.vmap(_root_of_remaining)(self._root_odds(problem)) ** 2, axis=2)
+        left = jnp.sum(jax.vmap(self._root_of_remaining)(self._root_odds(problem)) ** 2, axis=2)
         return _mean(left, real, empty=1)
 
     @compiled()
@@ -122,6 +122,14 @@ class Removal:
             root = solve_triangular(jnp.linalg.cholesky(w).mT, mixing * sizes[:, None])
         return real[:, :, None] * root * real[:, None]
 
+    def _root_of_remaining(self, root_odds: Array) -> Array:
+        """D with DDᵀ = (I + O)⁻¹. A QR factorisation gives it without forming the odds."""
+        eye = identity(root_odds)
+        if self.shapes is None:
+            return eye * jax.lax.rsqrt(1 + root_odds**2)
+        lower_half = jnp.linalg.qr(jnp.concatenate([root_odds.T, eye]))[0][len(eye) :]
+        return lower_half * jnp.sign(lower_half.diagonal())[None]
+
     def _penalties(self, problem: Problem) -> Float[Array, "parts k widest"]:
         """Lⱼ for each part. The scan carries a factor F of the core, A = FFᵀ."""
         bases, root_odds = problem.reduced.layout.bases, self._root_odds(problem)
@@ -135,7 +143,7 @@ class Removal:
             upper = jnp.linalg.cholesky(seen.T @ seen + rounding(seen) * identity(seen)).T
             whiten = solve_triangular(upper, identity(upper))
             q = seen @ whiten
-            factor -= factor @ q @ (identity(q) - _root_of_remaining(odds)) @ q.T
+            factor -= factor @ q @ (identity(q) - self._root_of_remaining(odds)) @ q.T
             return factor, basis @ whiten @ odds
 
         return jax.lax.scan(chain, identity(problem.reduced.w), (bases, root_odds))[1]
@@ -176,13 +184,6 @@ def _core(penalty: Array) -> Array:
     """(I + LLᵀ)⁻¹."""
     half = saturate(penalty)
     return identity(half) - half @ half.T
-
-
-def _root_of_remaining(root_odds: Array) -> Array:
-    """D with DDᵀ = (I + O)⁻¹, from a QR factorisation so that the odds are never formed."""
-    eye = identity(root_odds)
-    lower_half = jnp.linalg.qr(jnp.concatenate([root_odds.T, eye]))[0][len(eye) :]
-    return lower_half * jnp.sign(lower_half.diagonal())[None]
 
 
 def _real_columns(problem: Problem) -> Float[Array, "parts widest"]:

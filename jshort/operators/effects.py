@@ -43,15 +43,15 @@ def not_effect(name: str, matrices: Array, symbol: str = "T") -> ValueError:
 def orthonormalize(vectors: Float[Array, "d k"], floor: Array | float = 0.0) -> Float[Array, "d k"]:
     """Gram–Schmidt. A column that adds rounding error, or a length under `floor`, becomes zero."""
 
-    def add(basis: Array, j: Array) -> tuple[Array, None]:
-        column = vectors[:, j]
+    def add(basis: Array, item: tuple[Array, Array]) -> tuple[Array, None]:
+        column, place = item
         least = jnp.maximum(floor**2, (8 * rounding(vectors)) ** 2 * (column @ column))
         for _ in range(2):  # the second pass restores what cancellation lost in the first
             column = column - basis @ (column @ basis)
         size = column @ column
-        return basis.at[:, j].set(column * safe_rsqrt(size, size > least)), None
+        return basis + jnp.outer(column * safe_rsqrt(size, size > least), place), None
 
-    return jax.lax.scan(add, jnp.zeros_like(vectors), jnp.arange(vectors.shape[1]))[0]
+    return jax.lax.scan(add, jnp.zeros_like(vectors), (vectors.T, identity(vectors)))[0]
 
 
 def saturate(y: Float[Array, "d m"]) -> Float[Array, "d m"]:

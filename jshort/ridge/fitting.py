@@ -4,7 +4,7 @@ from jax import Array
 from numpy.typing import ArrayLike
 
 from jshort import _checks as check
-from jshort._jax import compiled, is_traced
+from jshort._jax import is_traced, program
 from jshort.kernels.base import Kernel
 from jshort.ridge.model import Model
 from jshort.ridge.problem import Problem
@@ -74,12 +74,12 @@ def prepared(task: Task) -> Problem:
     return check.require(problem.ok, problem, task.failure)
 
 
-@compiled()
+@program()
 def _prepare(task: Task) -> Problem:
     return Problem(task, task.reduce())
 
 
-@compiled()
+@program()
 def _fit(task: Task, keep: Array) -> Model:
     problem = Problem(task, task.reduce())
     return problem.model(problem.reduced.for_keep(keep))

@@ -30,7 +30,16 @@ class Reduced:
     b: Float[Array, "k t"]
     noise: Float[Array, " k"]
     """The rounding error of W's diagonal."""
+    guard: Float[Array, " k"]
+    """The least weight to learn on each axis: 0, unless rounding has swamped part of W."""
     layout: Layout
+
+    @classmethod
+    def of(cls, w: Array, b: Array, noise: Array, layout: Layout) -> "Reduced":
+        """From ⟨ψ, g⟩, which is zero along null directions, where W is 1."""
+        w = symmetric(w) + layout.null
+        resolved = _is_resolved(jnp.linalg.inv(stop_gradient(w)), noise)
+        return cls(w, b, noise, jnp.where(resolved, 0, 2 * noise / tolerance(w)), layout)
 
     def for_core(self, core: Float[Array, "k k"]) -> Gain:
         # The equations stay in the core's coordinates: turning A would blur its small entries.
@@ -50,20 +59,19 @@ class Reduced:
         This form reaches remaining weights far below the rounding error of a dense core. Where
         `guard` is not zero, the core is that of `guarded(L)`.
         """
-        lower = jnp.linalg.cholesky(self.w + jnp.diag(self.guard()))
-        half = saturate(lower.T @ (self.layout.frame.T @ factor))
+        turned, w = self.layout.frame.T @ factor, self.w + jnp.diag(self.guard)
+        if len(self.layout.sizes) == 1:
+            # Only parts that overlap make this shorter form singular.
+            inner = identity(turned) + turned.T @ w @ turned
+            return self._vetted(turned @ jnp.linalg.solve(inner, turned.T))
+        lower = jnp.linalg.cholesky(w)
+        half = saturate(lower.T @ turned)
         half = jax.scipy.linalg.solve_triangular(lower.T, half, lower=False)
         return self._vetted(half @ half.T)
 
-    def guard(self) -> Float[Array, " k"]:
-        """The least weight to leave on each axis: none, unless rounding has swamped part of W."""
-        w = stop_gradient(self.w)
-        _, resolved = self._vetted(jnp.linalg.inv(w))
-        return jnp.where(resolved, 0, 2 * self.noise / tolerance(w))
-
     def guarded(self, factor: Float[Array, "k m"]) -> Float[Array, "k m"]:
         """L′ with (L′L′ᵀ)⁻¹ = (LLᵀ)⁻¹ + guard. Its first columns depend on L's first alone."""
-        scaled = jnp.sqrt(self.guard())[:, None] * (self.layout.frame.T @ factor)
+        scaled = jnp.sqrt(self.guard)[:, None] * (self.layout.frame.T @ factor)
         return factor @ jnp.linalg.qr(jnp.concatenate([scaled, identity(factor)]))[0][len(factor) :]
 
     def core_for_keep(self, fraction: Array) -> Float[Array, "k k"]:
@@ -80,9 +88,12 @@ class Reduced:
         return eye - symmetric(frame @ left @ frame.T)
 
     def _vetted(self, gain: Array) -> Gain:
-        """An error δ in W changes μ by Γ δ μ."""
-        sensitivity = jnp.abs(stop_gradient(gain).diagonal()) * self.noise
-        return gain, jnp.isfinite(gain).all() & (sensitivity.max() <= tolerance(gain))
+        return gain, _is_resolved(gain, self.noise)
+
+
+def _is_resolved(gain: Array, noise: Array) -> Array:
+    """An error δ in W changes μ by Γ δ μ."""
+    return jnp.isfinite(gain).all() & (jnp.max(jnp.abs(gain.diagonal()) * noise) <= tolerance(gain))
 
 
 @pytree
@@ -109,6 +120,6 @@ def reduce(space: Space, basis: Basis, ridge: Array, inverse: Inverse) -> Reduct
     return Reduction(
         functions=space.expansion(fitted, offset),
         coordinates=space.expansion(span).mix(layout.frame.T),
-        reduced=Reduced(symmetric(w) + layout.null, b, noise, layout),
+        reduced=Reduced.of(w, b, noise, layout),
         ok=solved & resolved & (ridge > 0) & jnp.isfinite(b).all() & jnp.isfinite(w).all(),
     )

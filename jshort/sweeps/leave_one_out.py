@@ -15,7 +15,7 @@ from jax import Array
 from jaxtyping import Float
 
 from jshort._blocks import block_rows, map_rows
-from jshort._jax import eps, symmetric
+from jshort._jax import eps
 from jshort.operators.spectral import Spectrum, inverse_root
 from jshort.ridge.basis import Layout
 from jshort.ridge.reduced import Reduced
@@ -66,7 +66,7 @@ def leave_one_out(task: Task, ridges: Array, cores: Array | None) -> Predictions
             seen = alpha.T @ (form - jnp.outer(own, own) + jnp.outer(error, error) / room)
             fits = (own - error / room) / jnp.where(own[-1] > 0, own[-1], 1)
             noise = ridge * eps(z) * jnp.sum(alpha * (jnp.abs(form).diagonal()[:, None] * alpha), 0)
-            reduced = Reduced(ridge * symmetric(seen @ alpha) + null, seen[:, :t], noise, layout)
+            reduced = Reduced.of(ridge * seen @ alpha, seen[:, :t], noise, layout)
             functions = jnp.concatenate([level + fits[:t], ridge * fits @ alpha])
             return for_cores(functions[None, None], reduced, cores)
 

@@ -11,7 +11,7 @@ from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Bool, Float
 
 from jshort._blocks import concatenate, pad
-from jshort._jax import compiled, poison, pytree, static
+from jshort._jax import compiled, poison, program, pytree, static
 from jshort.diagnostics.leakage import Design
 from jshort.ridge.task import Task
 from jshort.solvers.primal import Primal
@@ -101,7 +101,7 @@ class Plan:
     def pieces_of_work(self, ridges: int, chunks: Chunks) -> int:
         return -(-ridges // chunks.ridges) * -(-len(self.folds.test) // chunks.folds)
 
-    @compiled()
+    @program()
     def _score(self, held_out: Predictions) -> Scores:
         task, rows, weights = self.task, self.folds.test.ravel(), self._weights().ravel()
         targets, shares = task.y[rows].reshape(len(rows), 1, -1), weights / weights.sum()
@@ -163,7 +163,7 @@ def _even(total: int, most: float) -> int:
     return -(-total // -(-total // max(1, int(most))))
 
 
-@compiled("capacity")
+@program("capacity")
 def _held_out(plan: Plan, folds: Folds, ridges: Array, capacity: int) -> Predictions:
     """A mesh spreads the folds over its devices or, for leave-one-out, the ridges."""
     whole, spread = PartitionSpec(), PartitionSpec(plan.mesh and plan.mesh.axis_names)
