@@ -23,9 +23,9 @@ def tables(outcome: Outcome, roles: Roles) -> dict[str, pd.DataFrame]:
         return {}
     figures = pd.DataFrame({name: audit.summary() for name, audit in outcome.audits.items()})
     found = {"Held-out audit, before and after removal": figures.reset_index(names="Measure")}
-    for index, name in enumerate(roles.remove_group):
+    for name in roles.remove_group:
         before, after = (
-            audit.groups.loc[audit.groups["nuisance"] == index].drop(columns="nuisance")
+            audit.groups.loc[audit.groups["nuisance"] == name].drop(columns="nuisance")
             for audit in outcome.audits.values()
         )
         groups = before[["group", "count"]].astype(str)

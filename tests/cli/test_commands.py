@@ -69,6 +69,7 @@ def test_fit_tells_the_columns_the_solver_and_a_leak_that_falls(example):
     assert re.search(r"id +left out", result.stderr) and "'None' is a category" in result.stderr
     before, after = re.search(r"interval\) +(\S+) \(.*?\) +(\S+)", result.stderr).groups()
     assert float(before) > 0.1 and float(after) < 0.05
+    assert sum(map(int, re.findall(r"(?:north|south) +(\d+) ", result.stderr))) == 60
     page = (example[0] / "loans.html").read_text("utf-8")
     assert before in page and "data:image/png" in page
 
