@@ -6,6 +6,7 @@ import importlib
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jshort.kernels.base import Kernel
@@ -74,7 +75,7 @@ class Encoding:
         return {"class": name, "fields": {k: self.encode(v) for k, v in _fields(value).items()}}
 
     def _array(self, array: Any) -> dict:
-        if isinstance(array, jax.Array) and jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key):
+        if isinstance(array, jax.Array) and jnp.issubdtype(array.dtype, jax.dtypes.prng_key):
             return {
                 "key": self._array(jax.random.key_data(array)),
                 "impl": str(jax.random.key_impl(array)),
@@ -82,7 +83,7 @@ class Encoding:
         array = np.asarray(array, order="C")
         if array.dtype.kind in "OU":
             return {"items": self.encode(array.tolist()), "dtype": array.dtype.str}
-        if array.dtype.kind not in "biu" and not jax.dtypes.issubdtype(array.dtype, np.floating):
+        if array.dtype.kind not in "biu" and not jnp.issubdtype(array.dtype, np.floating):
             raise ValueError(f"cannot save an array of {array.dtype}; use numbers or text")
         name = str(len(self.arrays))
         self.arrays[name] = array if array.dtype.isnative else array.astype(array.dtype.name)

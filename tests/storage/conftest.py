@@ -1,0 +1,27 @@
+import jax
+import pytest
+
+import jshort
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model.jshort"
+
+
+@pytest.fixture
+def reloaded(path):
+    def through_a_file(model, like=None):
+        jshort.save(path, model)
+        return jshort.load(path, like)
+
+    return through_a_file
+
+
+@pytest.fixture(scope="module")
+def unoptimised():
+    """These fits are tiny, so optimising their code takes far longer than running it."""
+    before = jax.config.read("jax_disable_most_optimizations")
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", before)
