@@ -1,8 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# Further requirements, such as PIN="jax==0.10.1 jaxlib==0.10.1".
+PIN ?=
 
-.PHONY: demo test experiment benchmark
+.PHONY: demo test experiment benchmark api
 
 demo: $(VENV)/.has-jshort
 	$(BIN)/jshort demo
@@ -11,7 +13,8 @@ test: $(VENV)/.has-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/pyright --pythonpath $(BIN)/python
-	$(BIN)/pytest -n auto
+	$(BIN)/lint-imports
+	$(BIN)/pytest -n auto --maxprocesses 8 --dist loadfile
 
 experiment: $(VENV)/.has-experiments
 	$(BIN)/python -m experiments $(CONFIG)
@@ -19,13 +22,16 @@ experiment: $(VENV)/.has-experiments
 benchmark: $(VENV)/.has-experiments $(VENV)/.has-benchmarks
 	$(BIN)/python -m experiments $(or $(CONFIG),$(wildcard configs/speed_*.toml))
 
+api: $(VENV)/.has-jshort
+	$(BIN)/python -m docs.reference
+
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.has-jshort: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable .
+	$(BIN)/python -m pip install --quiet --editable . $(PIN)
 	touch $@
 
 $(VENV)/.has-%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	$(BIN)/python -m pip install --quiet --editable ".[$*]" $(PIN)
 	touch $@

@@ -94,6 +94,25 @@ def count(name: str, value: Any, least: int = 1) -> int:
     return int(value)
 
 
+def key(value: Any) -> Array:
+    if not isinstance(value, jax.Array) and np.shape(value) != (2,):
+        raise ValueError(f"key must be a JAX random key, such as jax.random.key(0); got {value!r}")
+    return value
+
+
+def survives_cast(name: str, array: Any, dtype: Any) -> None:
+    """Refuse float64 data so far from zero that float32 would round its variation away."""
+    if isinstance(array, np.ndarray) and array.dtype.itemsize > 4 and dtype == np.float32:
+        flat = array.reshape(len(array), -1)
+        low, high = flat.min(axis=0).astype(float), flat.max(axis=0).astype(float)
+        error, spread = np.finfo(dtype).eps * np.maximum(-low, high), high - low
+        if (lost := (spread > 0) & (error > 1e-3 * spread.max())).any():
+            raise ValueError(
+                f"column {lost.argmax()} of {name} is too far from zero for float32 to hold its "
+                "variation. Subtract its mean, or compute in float64 (`with jax.enable_x64():`)"
+            )
+
+
 def same_length(**arrays: Any) -> None:
     (first, length), *others = ((k, len(v)) for k, v in arrays.items() if v is not None)
     for name, other in others:

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any, ParamSpec, TypeVar, dataclass_transform
 
 import jax
@@ -39,9 +40,27 @@ def precise(fn: Callable[P, T]) -> Callable[P, T]:
     return wrapped
 
 
-def compiled(*static_names: str) -> Callable[[Callable[P, T]], Callable[P, T]]:
-    """`jax.jit` with full-precision products."""
-    return lambda fn: jax.jit(precise(fn), static_argnames=static_names)
+def wide_enough(*dtypes: Any) -> AbstractContextManager:
+    """A scope with 64-bit numbers on if any of `dtypes` needs them."""
+    return jax.enable_x64(jax.enable_x64.value or any(dtype == jnp.float64 for dtype in dtypes))
+
+
+def compiled(*static_names: str, **options: Any) -> Callable[[Callable[P, T]], Callable[P, T]]:
+    """`jax.jit` with full-precision products. What was made in float64 stays in float64."""
+
+    def decorate(fn: Callable[P, T]) -> Callable[P, T]:
+        jitted = jax.jit(precise(fn), static_argnames=static_names, **options)
+
+        @functools.wraps(fn)
+        def call(*args: P.args, **kwargs: P.kwargs) -> T:
+            if jax.enable_x64.value or is_traced(leaves := jax.tree.leaves(args)):
+                return jitted(*args, **kwargs)
+            with wide_enough(*(leaf.dtype for leaf in leaves if isinstance(leaf, jax.Array))):
+                return jitted(*args, **kwargs)
+
+        return call
+
+    return decorate
 
 
 def program(*static_names: str) -> Callable[[Callable[P, T]], Callable[P, T]]:
@@ -54,7 +73,7 @@ def program(*static_names: str) -> Callable[[Callable[P, T]], Callable[P, T]]:
 
     def decorate(fn: Callable[P, T]) -> Callable[P, T]:
         nested = compiled(*static_names)(fn)
-        outermost = jax.jit(precise(fn), static_argnames=static_names, compiler_options=options)
+        outermost = compiled(*static_names, compiler_options=options)(fn)
 
         @functools.wraps(fn)
         def call(*args: P.args, **kwargs: P.kwargs) -> T:
@@ -63,6 +82,17 @@ def program(*static_names: str) -> Callable[[Callable[P, T]], Callable[P, T]]:
         return call
 
     return decorate
+
+
+def own_precision(method: Callable[P, T]) -> Callable[P, T]:
+    """Run a method in its object's `dtype`, also where that is held in NumPy arrays."""
+
+    @functools.wraps(method)
+    def wrapped(*args: P.args, **kwargs: P.kwargs) -> T:
+        with wide_enough(args[0].dtype):  # pyright: ignore[reportAttributeAccessIssue]
+            return method(*args, **kwargs)
+
+    return wrapped
 
 
 def keeping_rule(fn: Callable[P, T]) -> Callable[P, T]:

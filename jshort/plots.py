@@ -17,6 +17,8 @@ from jshort.operators.recursion import Trajectory
 from jshort.ridge.path import Path
 from jshort.sweeps.grid import Grid
 
+__all__ = ["contributions", "energy", "path", "tradeoff"]
+
 
 def path(
     path: Path, x: ArrayLike, y: ArrayLike, z: Any, axes: Sequence[Axes] | None = None

@@ -6,6 +6,8 @@ from pathlib import Path
 import jax
 import pytest
 
+from docs import reference
+
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -27,3 +29,7 @@ def test_the_examples_run(page, float32, tmp_path, monkeypatch):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_api_reference_is_current():
+    assert reference.PAGE.read_text(encoding="utf-8") == reference.page(), "run `make api`"

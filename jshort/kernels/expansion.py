@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from jshort import _checks as check
 from jshort._blocks import block_rows, map_rows, map_rows_on_host
-from jshort._jax import compiled, is_traced, pytree, static
+from jshort._jax import compiled, is_traced, pytree, static, wide_enough
 from jshort.kernels.base import Kernel, Rows
 
 
@@ -58,9 +58,16 @@ class Expansion:
         shape = (len(rows), *(self.offset.shape if shape is None else shape))
         if is_traced(self, rows):
             return self.evaluate(rows).reshape(shape)
-        with jax.enable_x64(jax.enable_x64.value or self.coef.dtype == np.float64):
+        with wide_enough(self.coef.dtype):
             values = map_rows_on_host(self.evaluate, np.asarray(rows), self._block_rows)
+            if not is_traced(values) and not (finite := np.isfinite(values)).all():
+                self._refuse(int(np.argwhere(~finite)[0, 0]))
             return jax.device_put(values.reshape(shape))
+
+    def _refuse(self, row: int) -> None:
+        """Raise, unless the NaN is that of a fit that failed under a transform."""
+        if np.isfinite(np.asarray(self.coef)).all():
+            raise check.NumericalError(f"the kernel's values are not finite for row {row} of x")
 
     def squared_norms(self) -> Float[Array, " c"]:
         """‖f‖² in the kernel's Hilbert space. The offset is not counted."""

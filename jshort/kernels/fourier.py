@@ -47,8 +47,10 @@ def random_fourier(kernel: Kernel, inputs: int, features: int, key: Array) -> Ke
         raise ValueError(f"random Fourier features need an RBF or Matern kernel, got {kernel!r}")
     kernel.validate()
     shape = check.count("inputs", inputs), -(-check.count("features", features) // 2)
-    for_direction, for_tails = jax.random.split(key)
-    frequencies = jax.random.normal(for_direction, shape)
+    for_direction, for_tails = jax.random.split(check.key(key))
+    frequencies = jax.random.normal(for_direction, shape, jnp.float32)
     if isinstance(kernel, Matern):  # its spectrum is Student's t with 2ν degrees of freedom
-        frequencies /= jnp.sqrt(jax.random.gamma(for_tails, kernel.nu, (1, shape[1])) / kernel.nu)
+        frequencies /= jnp.sqrt(
+            jax.random.gamma(for_tails, kernel.nu, (1, shape[1]), jnp.float32) / kernel.nu
+        )
     return RandomFourier(kernel, frequencies)

@@ -173,7 +173,7 @@ def learn(
     if batch_size is not None:
         if "kernel" not in trained:
             raise ValueError("batch_size is for training the kernel; other steps are already cheap")
-        key = jax.random.key(0) if key is None else key
+        key = jax.random.key(0) if key is None else check.key(key)
         descended = Minibatches(objective, key, check.count("batch_size", batch_size))
     state = minimise(
         descended,

@@ -82,16 +82,16 @@ class Removal:
         penalties = penalty[None] * applied[:, None]
         steps = Trajectory(
             self.effects(problem),
-            jax.vmap(_core)(jax.vmap(problem.reduced.guarded)(penalties)),
+            jax.lax.map(lambda p: _core(problem.reduced.guarded(p)), penalties),
             jnp.array(True),
         )
-        return Path.of(problem, steps, jax.vmap(problem.reduced.for_penalty)(penalties))
+        return Path.of(problem, steps, jax.lax.map(problem.reduced.for_penalty, penalties))
 
     @compiled()
     def remaining(self, problem: Problem) -> Float[Array, " parts"]:
         """The weight that each part's effect leaves: 1 − strength, averaged over its directions."""
         real = _real_columns(problem)
-        left = jnp.sum(jax.vmap(self._root_of_remaining)(self._root_odds(problem)) ** 2, axis=2)
+        left = jnp.sum(jax.lax.map(self._root_of_remaining, self._root_odds(problem)) ** 2, axis=2)
         return _mean(left, real, empty=1)
 
     @compiled()
@@ -119,7 +119,10 @@ class Removal:
             shapes = self.shapes.astype(w.dtype)
             mixing = eye + jnp.tril(shapes, -1) / math.sqrt(w.shape[-1])
             sizes = root_exp(self.log_odds[:, None] + shapes.diagonal(axis1=1, axis2=2))
-            root = solve_triangular(jnp.linalg.cholesky(w).mT, mixing * sizes[:, None])
+            root = jax.lax.map(
+                lambda part: solve_triangular(jnp.linalg.cholesky(part[0]).T, part[1]),
+                (w, mixing * sizes[:, None]),
+            )
         return real[:, :, None] * root * real[:, None]
 
     def _root_of_remaining(self, root_odds: Array) -> Array:

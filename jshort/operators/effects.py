@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from jshort import _checks as check
 from jshort._jax import compiled, eps, identity, poison, safe_rsqrt, symmetric
+from jshort.operators import lapack
 from jshort.operators.spectral import Matrix, Spectrum, is_symmetric, projector, rounding, slack
 
 
@@ -17,7 +18,7 @@ def is_effect(t: Matrix) -> Array:
     """0 ≤ T ≤ I exactly when T − T² ≥ 0, which a Cholesky factor tests far faster than eigh."""
     t = stop_gradient(t)
     s = symmetric(t)
-    factor = jax.lax.linalg.cholesky(s - s @ s + slack(t) * identity(t), symmetrize_input=False)
+    factor = lapack.cholesky(s - s @ s + slack(t) * identity(t))
     return is_symmetric(t, 1.0) & jnp.isfinite(factor[-1, -1])
 
 
@@ -124,6 +125,6 @@ def _sigmoid(x: Matrix) -> Matrix:
     doublings = jnp.finfo(x.dtype).bits // 2
 
     def double(_: int, t: Matrix) -> Matrix:
-        return symmetric(2 * jnp.linalg.solve(identity(t) + t @ t, t))
+        return symmetric(2 * lapack.solve(identity(t) + t @ t, t))
 
     return (identity(x) + jax.lax.fori_loop(0, doublings, double, x / 2.0 ** (doublings + 1))) / 2

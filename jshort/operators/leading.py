@@ -11,6 +11,7 @@ from jax.scipy.sparse.linalg import cg
 from jaxtyping import Float
 
 from jshort._jax import eps, keeping_rule, poison, precise, safe_rsqrt, symmetric
+from jshort.operators import lapack
 from jshort.operators.spectral import rounding
 
 MAX_ITERATIONS = 1000
@@ -35,7 +36,7 @@ def leading_eigenvectors(a: Operator, rank: int, floor: Array | float = 0.0) -> 
     n, constant = a.shape[0], stop_gradient(a)
     block = rank + 8
     if n <= 12 * block:
-        values, vectors = jnp.linalg.eigh(constant @ jnp.eye(n, dtype=a.dtype))
+        values, vectors = lapack.eigh(constant @ jnp.eye(n, dtype=a.dtype))
         values, vectors = values[::-1][:rank], vectors[:, ::-1][:, :rank]
     else:
         values, vectors = _iterate(constant, rank, block)
@@ -60,9 +61,9 @@ def _iterate(a: Operator, rank: int, block: int) -> tuple[Array, Array]:
 
     def improve(state: tuple) -> tuple:
         iteration, _, _, vectors, residuals, previous = state
-        basis = jnp.linalg.qr(jnp.hstack([vectors, residuals, previous]))[0]
+        basis = lapack.qr(jnp.hstack([vectors, residuals, previous]))[0]
         image = a @ basis
-        values, mix = jnp.linalg.eigh(basis.T @ image)
+        values, mix = lapack.eigh(basis.T @ image)
         values, mix = values[::-1][:block], mix[:, ::-1][:, :block]
         best = basis @ mix
         residuals = image @ mix - best * values[None]

@@ -26,6 +26,7 @@ from jshort._jax import (
     safe_rsqrt,
     symmetric,
 )
+from jshort.operators import lapack
 
 Matrix = Float[Array, "d d"]
 
@@ -38,7 +39,7 @@ class Spectrum(NamedTuple):
 
     @classmethod
     def of(cls, a: Matrix) -> "Spectrum":
-        return cls(*jnp.linalg.eigh(stop_gradient(a)))
+        return cls(*lapack.eigh(stop_gradient(a)))
 
     def cut(self, floor: Array | float = 0.0) -> "Spectrum":
         """Set to zero the eigenvalues that are rounding error, or below `floor`."""
@@ -141,7 +142,7 @@ def _inverse_root_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
 
     def regular(a: Array) -> Array:
         null = projector(a, spectrum, zero)
-        return jnp.linalg.solve(root(a + c * null, filled), identity(a) - null)
+        return lapack.solve(root(a + c * null, filled), identity(a) - null)
 
     return keeping_rule(inverse_root)(a, spectrum), jax.jvp(regular, (a,), (da,))[1]
 

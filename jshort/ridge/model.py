@@ -40,7 +40,7 @@ class Model:
         return self.function.coef.reshape(-1, *shape)
 
     def unless(self, failed: Array) -> "Model":
-        """This model, or NaN if something that it came from has `failed`."""
+        # This model, or NaN if something that it came from has failed.
         function = self.function.replace(coef=poison(~failed, self.function.coef))
         return Model(
             function, poison(~failed, self.correction), self.ok & ~failed, self.output_shape

@@ -8,7 +8,7 @@ from jaxtyping import Bool, Float
 from numpy.typing import ArrayLike
 
 from jshort import _checks as check
-from jshort._jax import compiled, identity, poison, precise, pytree
+from jshort._jax import compiled, identity, poison, pytree
 from jshort.diagnostics.dimension import VarianceBound, bounds, traces
 from jshort.kernels.base import Kernel
 from jshort.operators.recursion import Trajectory, squared_norms
@@ -47,10 +47,9 @@ class Path:
         """What each step added to each prediction, fₙ₊₁ − fₙ, of shape (N, n, ...)."""
         return self._contributions(self.problem.reduction.functions(x))
 
-    @precise
     def model(self, step: int) -> Model:
         """The model after `step` effects."""
-        return self.problem.model((self.gains[_index(step, len(self.gains))], self.ok))
+        return self._model(_index(step, len(self.gains)))
 
     def kernel(self, step: int) -> Kernel:
         """Kₙ, the kernel after `step` effects."""
@@ -136,6 +135,10 @@ class Path:
             intercepts + trace - jnp.einsum("sii->s", lost),
             intercepts + squared_trace + jnp.einsum("sii->s", lost @ lost - 2 * crossed),
         )
+
+    @compiled()
+    def _model(self, step: int) -> Model:
+        return self.problem.model((self.gains[step], self.ok))
 
     def _corrections(self) -> Float[Array, "N+1 k t"]:
         return self.gains @ self.problem.reduced.b[None]

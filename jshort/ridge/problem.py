@@ -112,7 +112,7 @@ class Problem:
         return Predictor(self.reduction.functions(x), self.task.output_shape)
 
     def model(self, gain: Gain) -> Model:
-        """f₀ − g Γ b."""
+        # f₀ − g Γ b
         matrix, ok = gain
         ok &= self.ok
         correction = poison(ok, matrix @ self.reduced.b)

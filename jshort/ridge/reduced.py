@@ -15,6 +15,7 @@ from jaxtyping import Bool, Float
 
 from jshort._jax import identity, pytree, symmetric
 from jshort.kernels.expansion import Expansion
+from jshort.operators import lapack
 from jshort.operators.effects import is_effect, saturate
 from jshort.ridge.basis import Basis, Layout
 from jshort.solvers.space import Space, Vectors
@@ -38,19 +39,19 @@ class Reduced:
     def of(cls, w: Array, b: Array, noise: Array, layout: Layout) -> "Reduced":
         """From ⟨ψ, g⟩, which is zero along null directions, where W is 1."""
         w = symmetric(w) + layout.null
-        resolved = _is_resolved(jnp.linalg.inv(stop_gradient(w)), noise)
+        resolved = _is_resolved(lapack.inverse(stop_gradient(w)), noise)
         return cls(w, b, noise, jnp.where(resolved, 0, 2 * noise / tolerance(w)), layout)
 
     def for_core(self, core: Float[Array, "k k"]) -> Gain:
         # The equations stay in the core's coordinates: turning A would blur its small entries.
         frame, a = self.layout.frame, symmetric(core)
         removed = (identity(a) - a) @ frame
-        gain, ok = self._vetted(jnp.linalg.solve(a @ frame + removed @ self.w, removed))
+        gain, ok = self._vetted(lapack.solve(a @ frame + removed @ self.w, removed))
         return gain, ok & is_effect(core)
 
     def for_keep(self, fraction: Array) -> Gain:
         """Γ = (1 − ρ) W⁻¹, which gives f = ρ f₀ + (1 − ρ) f_∞."""
-        gain, ok = self._vetted((1 - fraction) * jnp.linalg.inv(self.w))
+        gain, ok = self._vetted((1 - fraction) * lapack.inverse(self.w))
         return gain, ok & (fraction >= 0) & (fraction <= 1)
 
     def for_penalty(self, factor: Float[Array, "k m"]) -> Gain:
@@ -63,7 +64,7 @@ class Reduced:
         if len(self.layout.sizes) == 1:
             # Only parts that overlap make this shorter form singular.
             inner = identity(turned) + turned.T @ w @ turned
-            return self._vetted(turned @ jnp.linalg.solve(inner, turned.T))
+            return self._vetted(turned @ lapack.solve(inner, turned.T))
         lower = jnp.linalg.cholesky(w)
         half = saturate(lower.T @ turned)
         half = jax.scipy.linalg.solve_triangular(lower.T, half, lower=False)
@@ -77,14 +78,14 @@ class Reduced:
     def core_for_keep(self, fraction: Array) -> Float[Array, "k k"]:
         """A = ρ (ρW + (1 − ρ) I)⁻¹ W."""
         frame, kept = self.layout.frame, fraction * self.w
-        core = jnp.linalg.solve(kept + (1 - fraction) * identity(kept), kept)
+        core = lapack.solve(kept + (1 - fraction) * identity(kept), kept)
         return symmetric(frame @ core @ frame.T)
 
     def effect_between(self, before: Array, after: Array) -> Float[Array, "k k"]:
         """T = I − A′A⁻¹ takes the core for one keep to the next, since they commute."""
         eye, frame = identity(self.w), self.layout.frame
         old, new = (share * self.w + (1 - share) * eye for share in (before, after))
-        left = after / jnp.where(before > 0, before, 1) * jnp.linalg.solve(new, old)
+        left = after / jnp.where(before > 0, before, 1) * lapack.solve(new, old)
         return eye - symmetric(frame @ left @ frame.T)
 
     def _vetted(self, gain: Array) -> Gain:

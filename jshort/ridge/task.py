@@ -69,6 +69,7 @@ class Task:
         if solver is not None:
             solver.validate(x)
         dtype = check.float_type(x, y)
+        check.survives_cast("x", x, dtype)
         return cls(
             kernel=kernel,
             x=check.inputs(x, dtype),

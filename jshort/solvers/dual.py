@@ -18,6 +18,7 @@ from jshort._blocks import length
 from jshort._jax import eps, pytree, safe_rsqrt, static
 from jshort.kernels.base import Kernel, Rows
 from jshort.kernels.expansion import Expansion
+from jshort.operators import lapack
 from jshort.operators.leading import leading_directions, leading_eigenvectors
 from jshort.operators.spectral import Spectrum, rounding
 from jshort.solvers.gram import Gram, Unstored
@@ -180,7 +181,7 @@ class Dual(Space):
         if self.intercept:
             # An unpenalised intercept makes the coefficients of each fit sum to zero.
             ones, sums = sides["ones"], coef.at[:, t:].add(-on_rows)
-            offset = jnp.linalg.solve(ones.T @ solved["ones"], ones.T @ sums)
+            offset = lapack.solve(ones.T @ solved["ones"], ones.T @ sums)
             coef -= solved["ones"] @ offset
             offset = offset.at[:, :t].add(self.target_mean)
         coef = jnp.concatenate([coef, jnp.pad(on_points, ((0, 0), (t, 0)))])

@@ -5,7 +5,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.scipy.linalg import solve_triangular
 from jax.tree_util import Partial
 from jaxtyping import Float
 
@@ -13,6 +12,7 @@ from jshort import _checks as check
 from jshort._blocks import spread_rows
 from jshort._jax import eps, identity, poison, pytree, safe_rsqrt, static
 from jshort.kernels.base import Kernel
+from jshort.operators import lapack
 from jshort.solvers.dual import Dual, stored_size
 from jshort.solvers.gram import Gram
 from jshort.solvers.limits import MAX_DENSE, fits
@@ -83,7 +83,7 @@ def nystrom_preconditioner(gram: Gram, ridge: Array, rank: int) -> Inverse:
 
 
 def _inverse_factor(matrix: Array) -> Array:
-    return solve_triangular(jnp.linalg.cholesky(matrix), identity(matrix), lower=True)
+    return lapack.lower_solve(lapack.cholesky(matrix), identity(matrix))
 
 
 def _woodbury(factor: Float[Array, "r n"], scale: Float[Array, "n 1"], v: Array) -> Array:
@@ -102,10 +102,10 @@ def conjugate_gradients(
     def improve(state: tuple) -> tuple:
         i, solution, residual, previous, image = state
         guess = precondition(residual)
-        directions = jnp.linalg.qr(guess - previous @ (image.T @ guess))[0]
+        directions = lapack.qr(guess - previous @ (image.T @ guess))[0]
         image = gram @ directions + ridge * directions
         # Scaled by the inverse curvature, so that each projection is a plain product.
-        scaled = jnp.linalg.solve(directions.T @ image, directions.T).T
+        scaled = lapack.solve(directions.T @ image, directions.T).T
         step = scaled.T @ residual
         return i + 1, solution + directions @ step, residual - image @ step, scaled, image
 

@@ -14,6 +14,7 @@ from jax.custom_batching import custom_vmap
 from jaxtyping import Float
 
 from jshort._jax import eps, identity, precise, pytree, safe_rsqrt
+from jshort.operators import lapack
 from jshort.solvers.gram import Gram
 from jshort.solvers.system import accuracy
 
@@ -36,7 +37,7 @@ class Krylov:
 
         def eliminate(schur: Array, block: tuple[Array, Array]) -> tuple[Array, Array]:
             alpha, beta = block
-            factor = jnp.linalg.solve(alpha + ridge * eye - schur, beta)
+            factor = lapack.solve(alpha + ridge * eye - schur, beta)
             return beta.T @ factor, factor
 
         _, factors = jax.lax.scan(eliminate, 0 * eye, (self.alphas, self.betas), reverse=True)
@@ -95,11 +96,11 @@ def _iterate(
             return w - (old @ w.mT).mT @ old
 
         w = jax.lax.fori_loop(0, j * c // chunk + 1, project, image - alpha @ v)
-        q, r = jnp.linalg.qr(w.mT)
-        turn, news, vt = jnp.linalg.svd(r)
+        q, r = lapack.qr(w.mT)
+        turn, news, vt = lapack.svd(r)
         coupling = news[..., None] * vt
         # The residual for the least ridge is the next block times this, by an LDLᵀ recurrence.
-        lower = jnp.linalg.solve(alpha + shift - schur, coupling.mT).mT
+        lower = lapack.solve(alpha + shift - schur, coupling.mT).mT
         residual = -lower @ residual
         unsolved = jnp.sum(residual**2, axis=1).max(axis=1, keepdims=True) > accuracy(rhs) ** 2
         # Once nothing new is left, QR makes up directions that the basis already has.
@@ -110,7 +111,7 @@ def _iterate(
         )
         return j + 1, live.any(), krylov, following, v, coupling, lower @ coupling.mT, residual
 
-    first, start = jnp.linalg.qr(rhs)
+    first, start = lapack.qr(rhs)
     squares, zeros = jnp.sum(start**2, 1, keepdims=True), jnp.zeros((systems, blocks, c, c), dtype)
     empty = Krylov(jnp.zeros((systems, blocks * c, n), dtype), zeros, zeros)
     residual = start * safe_rsqrt(squares, squares > 0)

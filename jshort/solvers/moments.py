@@ -82,11 +82,16 @@ class Moments:
         )
 
     @compiled()
-    def shifted(self, change: Any) -> "Moments":
-        """With `change` added to the last values of every row."""
-        first = len(self.value_mean) - len(change)
-        mean = self.value_mean.at[first:].add(change.astype(self.weight.dtype))
-        return dataclasses.replace(self, value_mean=mean)
+    def converted(self, factor: Any, shift: Any) -> "Moments":
+        """With the last values of every row times `factor`, plus `shift`."""
+        before = len(self.value_mean) - len(factor), 0
+        factor = jnp.pad(factor.astype(self.weight.dtype), before, constant_values=1)
+        return dataclasses.replace(
+            self,
+            value_mean=self.value_mean * factor + jnp.pad(shift.astype(factor.dtype), before),
+            cross_scatter=self.cross_scatter * factor[None, None],
+            value_scatter=factor[:, None] * self.value_scatter * factor[None],
+        )
 
     @compiled("width")
     def widened(self, places: Array, width: int) -> "Moments":

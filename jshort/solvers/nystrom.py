@@ -39,16 +39,18 @@ class Nystrom(Solver):
     def __post_init__(self) -> None:
         # A count decides shapes, so it cannot stay a leaf.
         if self.count is None:
-            counted = isinstance(self.landmarks, int | np.integer)
-            object.__setattr__(self, "count", int(self.landmarks) if counted else 0)
+            counted = np.isscalar(self.landmarks)
+            object.__setattr__(
+                self, "count", check.count("landmarks", self.landmarks) if counted else 0
+            )
             object.__setattr__(
                 self, "landmarks", None if counted else check.rows("landmarks", self.landmarks)
             )
 
     def validate(self, x: Any) -> None:
-        if self.landmarks is None:
-            check.count("landmarks", self.count)
-        else:
+        if self.key is not None:
+            check.key(self.key)
+        if self.landmarks is not None:
             check.rows_like("landmarks", self.landmarks, x.shape[1:], check.float_type(x))
 
     def through(self, encode: Callable[[Array], Array]) -> Solver:
@@ -81,9 +83,11 @@ class Landmarks(Features):
         check_dense(len(points) * kernel.outputs, dtype, FEATURES)
         anchors = kernel.encode(points, dtype)
         gram = kernel.gram(anchors, anchors)
-        spectrum = Spectrum.of(gram).cut()
+        # A direction of pure rounding is a harmless faint feature, and a real one is worth keeping.
+        values, vectors = Spectrum.of(gram)
+        values = jnp.where(values > 4 * eps(gram) * values[-1], values, 0)
+        spectrum = Spectrum(values, vectors)
         # Centring takes the largest eigenvalue out of the scatter.
-        values = spectrum.values
         least, second = values.min(where=values > 0, initial=jnp.inf), values[-2:][0]
         mild = eps(gram) * (second / least) ** 2 < 1e-5
         return cls(kernel, points.shape[1:], anchors, inverse_root(gram, spectrum), mild)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.lax import stop_gradient
 from jaxtyping import Float
@@ -12,6 +13,7 @@ from jaxtyping import Float
 from jshort._jax import eps, pytree, static
 from jshort.kernels.base import Kernel
 from jshort.kernels.expansion import Expansion
+from jshort.operators import lapack
 from jshort.operators.leading import leading_directions, leading_eigenvectors
 from jshort.operators.spectral import Spectrum
 from jshort.solvers.gram import Gram
@@ -121,7 +123,7 @@ class Primal(Space):
     def spectrum(self, span: Span) -> Spectrum:
         """From the singular values, which resolve features in very different units."""
         (d, k), coef = span.coef.shape, stop_gradient(span.coef)
-        _, singular, vt = jnp.linalg.svd(jnp.pad(coef, ((0, max(k - d, 0)), (0, 0))), False)
+        _, singular, vt = lapack.svd(jnp.pad(coef, ((0, max(k - d, 0)), (0, 0))))
         largest = jnp.maximum(
             singular[0], jnp.sqrt(stop_gradient(self.spread()) * self.totals.count)
         )
@@ -137,6 +139,11 @@ class Primal(Space):
             cross += totals.weight * totals.feature_mean.T @ target_mean
         rhs = jnp.hstack([cross, basis.coef])
         solution, residual = solve(self.gram, ridge, inverse, rhs)
+        # The residual cannot show the rounding of ΦᵀΦ itself, so add a sample of that.
+        spread = jnp.sqrt(self.gram.diagonal())[:, None]
+        rounding = eps(rhs) * jnp.linalg.norm(spread * solution, axis=0, keepdims=True)
+        signs = np.random.default_rng(0).choice(np.array([-1, 1], rhs.dtype), (d, 1))
+        residual = stop_gradient(residual + signs * spread * rounding)
         # The error in the norm of ΦᵀΦ + λI, which is the error of the fitted values.
         error, size = jnp.sum(residual * inverse(residual), 0), jnp.sum(rhs * solution, 0)
         ok = jnp.all(error <= tolerance(rhs) ** 2 * size)

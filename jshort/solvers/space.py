@@ -63,8 +63,8 @@ def centre(values: Array, weights: Array | None) -> tuple[Array, Array]:
 
     Measuring from a row that counts makes a constant column exactly zero.
     """
+    origin = jax.lax.stop_gradient(values[0 if weights is None else weights.argmax()])[None]
     weights = jnp.ones(len(values), values.dtype) if weights is None else weights
-    origin = jax.lax.stop_gradient(values[weights.argmax()])[None]
     shifted, total = values - origin, weights.sum()
     mean = jnp.tensordot(weights, shifted, 1)[None] / jnp.where(total > 0, total, 1)
     scale = jnp.expand_dims(root_weights(weights), range(1, values.ndim))

@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
-import jax.scipy.linalg
 from jax import Array
 from jax.tree_util import Partial
 
 from jshort._jax import eps, identity, precise
 from jshort.kernels.base import kronecker_product
+from jshort.operators import lapack
 from jshort.solvers.gram import Gram
 
 Inverse = Callable[[Array], Array]
@@ -17,8 +17,8 @@ Inverse = Callable[[Array], Array]
 
 
 def tolerance(array: Array) -> float:
-    """The relative error past which a result is refused: 2e-2 in float32, 1e-4 in float64."""
-    return eps(array) ** 0.25
+    """The relative error past which a result is refused."""
+    return 1e-4 if array.dtype == jnp.float64 else 1e-2
 
 
 def accuracy(array: Array) -> float:
@@ -41,15 +41,11 @@ def solve(gram: Gram, ridge: Array, inverse: Inverse, rhs: Array) -> tuple[Array
 def factorise(gram: Gram, ridge: Array) -> Inverse:
     matrix, coupling = gram.left_factor(), gram.coupling
     if coupling is not None:
-        (w, u), (v, q) = jnp.linalg.eigh(matrix), jnp.linalg.eigh(coupling)
+        (w, u), (v, q) = lapack.eigh(matrix), lapack.eigh(coupling)
         return Partial(_kronecker_solve, u, q, jnp.kron(w, v) + ridge)
     # The matrix is symmetric, and its transpose is already in LAPACK's column order.
     shifted = (matrix + ridge * identity(matrix)).T
-    return Partial(_cholesky_solve, jax.lax.linalg.cholesky(shifted, symmetrize_input=False))
-
-
-def _cholesky_solve(lower: Array, rhs: Array) -> Array:
-    return jax.scipy.linalg.cho_solve((lower, True), rhs)
+    return Partial(lapack.cholesky_solve, lapack.cholesky(shifted))
 
 
 def _kronecker_solve(left: Array, right: Array, eigenvalues: Array, rhs: Array) -> Array:

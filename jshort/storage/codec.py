@@ -26,7 +26,7 @@ CLASSES = {
         "solvers.primal": "Features",
         "solvers.nystrom": "Landmarks",
         "subspaces.base": "Union",
-        "subspaces.nuisance": "Covariates Groups Levels Origin",
+        "subspaces.nuisance": "Covariates Groups Levels Scale",
         "subspaces.geometric": "Directions Principal Pairs",
         "ridge.model": "Model",
         "ridge.shorted": "Shorted",

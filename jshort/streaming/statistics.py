@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import re
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +11,7 @@ from jax import Array
 from numpy.typing import ArrayLike
 
 from jshort import _checks as check
-from jshort._jax import compiled, pytree, static
+from jshort._jax import compiled, own_precision, pytree, static
 from jshort.kernels.base import Kernel
 from jshort.ridge.fitting import prepared
 from jshort.ridge.problem import Problem
@@ -19,7 +20,7 @@ from jshort.solvers.moments import Moments
 from jshort.solvers.primal import Features, Primal
 from jshort.solvers.space import Sample, Solver, Space
 from jshort.subspaces.base import Subspace
-from jshort.subspaces.levels import origins, united
+from jshort.subspaces.levels import conversion, scales, united
 
 
 @pytree
@@ -37,6 +38,10 @@ class Statistics:
     output_shape: tuple[int, ...] = static()
     rows: int = static()
 
+    @property
+    def dtype(self) -> np.dtype:
+        return self.moments.weight.dtype
+
     def __add__(self, other: "Statistics") -> "Statistics":
         if not isinstance(other, Statistics):
             return NotImplemented
@@ -51,6 +56,7 @@ class Statistics:
         """So that the built-in `sum` works."""
         return self if other == 0 else NotImplemented
 
+    @own_precision
     def prepare(self, ridge: ArrayLike = 1.0, intercept: bool = True) -> Problem:
         """What `jshort.prepare` would give on all the rows, at a cost that is free of them."""
         dtype = self.moments.weight.dtype
@@ -61,14 +67,18 @@ class Statistics:
             Task(self.features.kernel, x, y, self.subspace, penalty, None, solver, intercept)
         )
 
+    @own_precision
     def covariances(self) -> Array:
         """(d, k): the vectors that span the subspace, such as Φᵀz for a unit centred column z."""
         return _covariances(self.features, self.moments, self.subspace)
 
+    @own_precision
     def merged(self, other: "Statistics") -> "Statistics":
-        """The sum, for statistics that are known to share their features."""
+        # The sum, for statistics that are known to share their features.
         left, right = self._with_levels_of(other), other._with_levels_of(self)
-        shifted = right.moments.shifted(origins(right.subspace) - origins(left.subspace))
+        shifted = right.moments.converted(
+            *conversion(scales(right.subspace), scales(left.subspace))
+        )
         return dataclasses.replace(
             left, moments=left.moments + shifted, rows=self.rows + other.rows
         )
@@ -84,11 +94,11 @@ class Statistics:
         return dataclasses.replace(self, subspace=subspace, moments=moments)
 
     def fingerprint(self) -> bytes:
-        """A digest of all that must agree before moments can be added."""
+        # A digest of all that must agree before moments can be added.
         kernel, anchors = self.features.kernel, getattr(self.features, "anchors", None)
-        digest = hashlib.sha256(
-            f"{type(kernel)}{self.output_shape}{self.moments.weight.dtype}".encode()
-        )
+        # Without memory addresses, which differ between processes.
+        structure = re.sub("0x[0-9a-f]+", "", str(jax.tree.structure(kernel)))
+        digest = hashlib.sha256(f"{structure}{self.output_shape}{self.dtype}".encode())
         for leaf in jax.tree.leaves((kernel, anchors)):
             if not jnp.issubdtype(jnp.result_type(leaf), jax.dtypes.prng_key):
                 digest.update(np.asarray(leaf, np.float32).tobytes())

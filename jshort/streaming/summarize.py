@@ -24,7 +24,7 @@ from jshort.solvers.primal import Features
 from jshort.solvers.space import Solver
 from jshort.streaming.statistics import Statistics
 from jshort.subspaces.base import Subspace
-from jshort.subspaces.levels import level_names, origins, outline, united
+from jshort.subspaces.levels import conversion, level_names, outline, scales, united
 
 SIZES = (2**8, 2**11, 2**15)
 """Batches are cut and padded to these sizes, so that their own do not each compile."""
@@ -73,6 +73,8 @@ def summarize(
             processes, each must call this on its own rows, and each gets the sum.
         progress: True for a bar, or a function of the batches done and the total, if it is known.
     """
+    if not isinstance(batches, Iterable):
+        raise ValueError(f"batches must be iterable, such as a generator; got {batches!r}")
     shared = mesh is not None and mesh.is_multi_process
     solver = _with_points(kernel, solver, None if shared else batches)
     local = None if mesh is None else Mesh(np.array(mesh.local_devices), ("rows",))
@@ -178,9 +180,10 @@ def _over_processes(own: Statistics) -> Statistics:
             "the same landmarks, and list every group in subspaces.groups(labels, levels=...)"
         )
     # As bytes, because 64-bit numbers may be off.
-    exact = np.r_[own.rows, origins(own.subspace)].view(np.uint8)
-    gathered = np.ascontiguousarray(process_allgather(exact)).view(np.float64)
-    moments = own.moments.shifted(origins(own.subspace) - gathered[0, 1:])
-    total = process_allgather(jax.device_get(moments)).total()
-    total = total.shifted(gathered[0, 1:] - origins(own.subspace))
-    return dataclasses.replace(own, moments=total, rows=int(gathered[:, 0].sum()))
+    mine = scales(own.subspace)
+    gathered = process_allgather(np.append(mine, own.rows).view(np.uint8))
+    gathered = np.ascontiguousarray(gathered).view(np.float64)
+    common = gathered[0, :-1].reshape(mine.shape)
+    moments = process_allgather(jax.device_get(own.moments.converted(*conversion(mine, common))))
+    total = moments.total().converted(*conversion(common, mine))
+    return dataclasses.replace(own, moments=total, rows=int(gathered[:, -1].sum()))

@@ -46,16 +46,22 @@ def level_names(subspace: Subspace) -> list[list]:
     ]
 
 
-def origins(subspace: Subspace) -> np.ndarray:
-    """What was subtracted from each of the subspace's columns."""
-    own = [
-        np.r_[
-            p.origin.values if isinstance(p, Covariates) else np.zeros(p.size),
-            [] if p.given is None else origins(p.given),
-        ]
-        for p in nuisances(subspace)
-    ]
-    return np.concatenate([np.zeros(0), *own])
+def scales(subspace: Subspace) -> np.ndarray:
+    """The origin and the unit of each of the subspace's columns, (2, columns)."""
+    blocks = [np.zeros((2, 0))]
+    for part in nuisances(subspace):
+        if isinstance(part, Covariates):
+            blocks.append(np.array([part.scale.origins, part.scale.units]))
+        else:
+            blocks.append(np.tile([[0.0], [1.0]], part.size))
+        if part.given is not None:
+            blocks.append(scales(part.given))
+    return np.hstack(blocks)
+
+
+def conversion(old: np.ndarray, new: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The factors and shifts that take columns from one set of `scales` to another."""
+    return old[1] / new[1], (old[0] - new[0]) / new[1]
 
 
 def _united_part(part: Part, other: Part) -> tuple[Part, np.ndarray]:
@@ -64,6 +70,8 @@ def _united_part(part: Part, other: Part) -> tuple[Part, np.ndarray]:
     places = np.arange(part.size)
     if isinstance(part, Groups) and isinstance(other, Groups):
         mine, theirs = tuple(part.levels.names), tuple(other.levels.names)
+        if {isinstance(name, str) for name in mine}.isdisjoint(isinstance(n, str) for n in theirs):
+            raise ValueError(f"group labels such as {mine[0]!r} and {theirs[0]!r} differ in type")
         names = mine if mine == theirs else tuple(in_order({*mine, *theirs}))
         position = {name: i for i, name in enumerate(names)}
         places = np.array([position[name] for name in mine], np.int32)

@@ -73,8 +73,8 @@ class Nuisance(Part):
         """
         scatter, k = moments.scatter[columns, columns], self.size
         rounding = moments.weight * (4 * eps(scatter) * moments.mean[columns]) ** 2
-        # Written so that NaN, which only a transform lets in, stays NaN.
-        scale = safe_rsqrt(scatter.diagonal(), ~(scatter.diagonal() <= rounding))
+        scale = safe_rsqrt(scatter.diagonal(), scatter.diagonal() > rounding)
+        scale = poison(jnp.isfinite(scatter.diagonal()), scale)
         mix = identity(scatter)[:, :k]
         if self.given is not None:
             correlation = scale[:, None] * scatter * scale[None]
@@ -99,16 +99,17 @@ def combination(subspace: Subspace, moments: ColumnMoments) -> Float[Array, "c k
 
 
 @dataclasses.dataclass(frozen=True)
-class Origin:
-    """What was subtracted from each column. No fit depends on it, so it is not compared."""
+class Scale:
+    """Each column is held as (z − origin) / unit. No fit depends on them, so none is compared."""
 
-    values: tuple[float, ...] = dataclasses.field(compare=False)
+    origins: tuple[float, ...] = dataclasses.field(compare=False)
+    units: tuple[float, ...] = dataclasses.field(compare=False)
 
 
 @pytree
 class Covariates(Nuisance):
     data: Float[Array, "n k"]
-    origin: Origin = static()
+    scale: Scale = static()
 
     @property
     def size(self) -> int:

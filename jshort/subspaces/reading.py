@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from jshort import _checks as check
 from jshort._jax import is_traced
 from jshort.subspaces.base import Subspace, Union
-from jshort.subspaces.nuisance import Covariates, Groups, Levels, Origin, nuisances
+from jshort.subspaces.nuisance import Covariates, Groups, Levels, Scale, nuisances
 
 MAX_LEVELS = 2000
 
@@ -95,15 +95,18 @@ def _infer_column(name: str, value: Any, given: Any) -> Subspace:
 
 def _covariates(name: str, z: Any, given: Any, outputs: Sequence[int] | None) -> Subspace:
     data: Any = check.rows(name, z, (1, 2))
-    data, origin = data.reshape(len(data), -1), np.zeros(data.size // len(data))
-    if not is_traced(data) and data.dtype.itemsize >= 4:
-        # Timestamps and the like would lose their low digits in JAX's 32 bits.
+    data = data.reshape(len(data), -1)
+    origin, unit = np.zeros(data.shape[1]), np.ones(data.shape[1])
+    if not is_traced(data):
+        # Timestamps and the like would lose their low digits, or overflow, in JAX's 32 bits.
         values = np.asarray(data, np.float64)
         origin, steps = values[0], values - values[0]
-        data = np.where(np.abs(steps).max(axis=0) > 4 * np.spacing(np.abs(origin)), steps, 0)
-    return Covariates(
-        data, _given(given, name, data), _outputs(outputs), Origin(tuple(origin.tolist()))
-    )
+        reach = np.abs(steps).max(axis=0)
+        varies = reach > 4 * np.spacing(np.abs(origin))
+        unit = np.ldexp(1.0, np.frexp(np.where(varies, reach, origin))[1])
+        data = steps / unit * varies
+    scale = Scale(tuple(origin.tolist()), tuple(unit.tolist()))
+    return Covariates(data, _given(given, name, data), _outputs(outputs), scale)
 
 
 def _groups(name: str, labels: Any, given: Any, levels: Any, outputs: Any) -> Subspace:

@@ -10,7 +10,7 @@ from jax import Array
 from jaxtyping import Bool, Float
 
 from jshort import _checks as check
-from jshort._jax import pytree, static
+from jshort._jax import own_precision, pytree, static
 from jshort.kernels.base import Kernel
 from jshort.ridge.fitting import prepared
 from jshort.ridge.model import Model
@@ -61,6 +61,10 @@ class Grid:
     @property
     def keeps(self) -> Float[Array, " keeps"] | None:
         return self.plan.keeps
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.loss.dtype
 
     def __getitem__(self, position: tuple[int, int, int]) -> Setting:
         def entry(array: Any, index: Any) -> Any:
@@ -123,6 +127,7 @@ class Grid:
             table["pareto"] = [position in front for position in zip(i, j, k, strict=True)]
         return table
 
+    @own_precision
     def refit(self, setting: Setting) -> Model:
         """The model for a setting, fitted on all the rows."""
         plan, (i, j, k) = self._plan(setting), setting.position
@@ -136,6 +141,7 @@ class Grid:
         model = cross_fit.model(problem, keep, nu, plan.task.output_shape)
         return check.require(model.ok, model, problem.task.failure)
 
+    @own_precision
     def held_out(self, setting: Setting) -> tuple[np.ndarray, np.ndarray]:
         """The indices of the test rows, and a setting's out-of-fold predictions for them."""
         plan, chunks = self._plan(setting), self.chunks[setting.position[0]]

@@ -11,10 +11,11 @@ from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Bool, Float
 
 from jshort._blocks import concatenate, pad
-from jshort._jax import compiled, poison, program, pytree, static
+from jshort._jax import compiled, eps, poison, program, pytree, static
 from jshort.diagnostics.leakage import Design
 from jshort.ridge.task import Task
 from jshort.solvers.primal import Primal
+from jshort.solvers.space import centre
 from jshort.subspaces.base import Subspace
 from jshort.sweeps import cross_fit
 from jshort.sweeps.folds import Folds
@@ -117,11 +118,12 @@ class Plan:
             # Shorting may cancel a prediction down to rounding, which is relative to the target.
             size = jnp.tile(jnp.abs(targets).max(axis=(0, 1)), len(loss))
             measured = design.measure(predictions.reshape(len(rows), -1), size)
-            r2, gap = (poison(ok, m.reshape(len(loss), -1).max(axis=1)) for m in measured)
-            gap = poison(design.contrasts.any(), gap)
-            return Scores(
-                loss, design.adjusted(r2), gap, jnp.minimum(r2 + design.chance, 1), nu, ok
+            r2, gap = (poison(ok, m.reshape(len(loss), -1)) for m in measured)
+            forecast = jnp.minimum(
+                jnp.max(r2 * self._dilution(predictions), axis=1) + design.chance, 1
             )
+            gap = poison(design.contrasts.any(), gap.max(axis=1))
+            return Scores(loss, design.adjusted(r2.max(axis=1)), gap, forecast, nu, ok)
 
         return jax.lax.map(score, jax.tree.map(lambda a: a.swapaxes(0, 1), held_out))
 
@@ -147,6 +149,19 @@ class Plan:
         if not self.cross_fit:
             return self.task
         return cross_fit.with_nuisance_targets(self.task, self.unit_nuisance())
+
+    def _dilution(self, predictions: Array) -> Array | float:
+        """Pooled variance over variance within folds, for each setting and output.
+
+        Folds' intercepts differ, and in a nearly constant model that noise would hide the leak.
+        """
+        weights = self._weights()
+        if weights.shape[1] == 1:
+            return 1.0
+        by_fold = predictions.reshape(*weights.shape, *predictions.shape[1:])
+        pooled = jnp.sum(centre(predictions, weights.ravel())[1] ** 2, axis=0)
+        within = jnp.sum(jax.vmap(centre)(by_fold, weights)[1] ** 2, axis=(0, 1))
+        return jnp.where(within > eps(within) * pooled, pooled / within, 1)
 
     def _weights(self) -> Float[Array, "folds h"]:
         return self.task.row_weights()[self.folds.test] * self.folds.real

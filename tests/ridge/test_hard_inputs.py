@@ -116,6 +116,9 @@ BAD = {
     "x contains an infinite value in row 0": lambda: fit().predict(np.full((1, 4), np.inf)),
     "x has 60 rows, but y has 59": lambda: fit(y=Y[1:]),
     "x has 60 rows, but the subspace's z has 59": lambda: fit(subspace=subspaces.covariates(Z[1:])),
+    "not finite for row 1 of x": lambda: fit(kernel=kernels.FeatureMap(jnp.log), x=X**2).predict(
+        [[1.0] * 4, [-1.0] * 4]
+    ),
     "x has no rows": lambda: fit(x=X[:0], y=Y[:0]),
     "x must be an array of numbers": lambda: fit(x=[["a"]] * 60),
     "ridge must be positive, got 0": lambda: fit(ridge=0),
@@ -156,3 +159,28 @@ def test_a_timestamp_is_a_nuisance_like_any_other_in_float32(float32):
     expected = ref.shorted_ridge(ref.rbf(1.5), X, Y, Z[:, 0], NEW)
     assert_allclose(predict(kernel, subspaces.covariates(stamps)), expected, atol=1e-4)
     assert_allclose(jshort.leakage(Y, stamps), ref.adjusted_r2(Y, Z[:, 0]), atol=1e-5)
+
+
+@pytest.mark.parametrize("unit", [1e-25, 1e25])
+def test_a_nuisance_in_units_that_float32_cannot_square_is_still_removed(unit, float32):
+    expected = ref.shorted_ridge(ref.rbf(1.5), X, Y, Z, NEW)
+    assert_allclose(predict(kernels.RBF(1.5), subspaces.covariates(unit * Z)), expected, atol=1e-4)
+
+
+def test_features_that_float32_would_round_away_are_refused(float32):
+    with pytest.raises(ValueError, match="column 0 of x is too far from zero for float32"):
+        jshort.fit(kernels.RBF(60.0), 1.7e9 + 60 * X, Y, None)
+
+
+def test_what_was_made_in_float64_stays_so_outside_its_scope():
+    data = kernels.RBF(1.5), X, Y, subspaces.covariates(Z)
+    problem, grid = jshort.prepare(*data, 1e-6), jshort.sweep(*data, 1e-6, 0.0)
+    statistics = jshort.summarize(kernels.Linear(), jshort.Batches(*data[1:]))
+    with jax.enable_x64(False):
+        dual = [problem.keep(0), grid.refit(grid.best()), problem.keep_path([0]).model(1)]
+        predictions = [np.asarray(model.predict(NEW)) for model in dual]
+        primal = np.asarray((statistics + statistics).prepare(2.0).keep(0).predict(NEW))
+    assert_allclose(
+        predictions, [ref.shorted_ridge(ref.rbf(1.5), X, Y, Z, NEW, lam=1e-6)] * 3, atol=1e-7
+    )
+    assert_allclose(primal, ref.shorted_ridge(ref.linear, X, Y, Z, NEW), atol=1e-10)

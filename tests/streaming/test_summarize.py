@@ -76,6 +76,12 @@ BAD = {
     "in batch 1, after 200 rows: the subspaces differ": lambda: jshort.summarize(
         KERNEL, [*batches(0, 200), (X, Y, None)], SOLVER
     ),
+    "differ in their kernel": lambda: sum(
+        jshort.summarize(kernels.Matern(2.0, nu), batches(0, 200), SOLVER) for nu in (0.5, 2.5)
+    ),
+    "such as '1' and 1 differ in type|such as 1 and '1'": lambda: jshort.summarize(
+        KERNEL, [(X[:2], Y[:2], subspaces.groups([label] * 2)) for label in (1, "1")], SOLVER
+    ),
     "differ in their kernel, landmarks": lambda: sum(
         jshort.summarize(KERNEL, batches(0, 200), solvers.Nystrom(X[i::28])) for i in (0, 1)
     ),

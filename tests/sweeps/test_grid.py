@@ -1,3 +1,6 @@
+import math
+import re
+
 import jax
 import numpy as np
 import pytest
@@ -5,6 +8,7 @@ from numpy.testing import assert_allclose
 
 import jshort
 from jshort import kernels, subspaces
+from jshort.operators.lapack import SMALL
 from jshort.sweeps.folds import make_folds
 from tests import reference as ref
 
@@ -162,3 +166,25 @@ def test_a_gap_budget_needs_a_group_large_enough_to_measure():
     assert grid.gap is None
     with pytest.raises(ValueError, match="no group has the 30 rows"):
         grid.best(max_gap=0.2)
+
+
+def test_the_forecast_sees_the_leak_of_a_nearly_constant_model():
+    grid = sweep(ridges=[1e5, 1e6], keeps=np.ones(11))
+    leak = jshort.leakage(grid.refit(grid[1, 1, 0]).predict(X), LABELS)
+    assert grid.leakage[1, 1, 0] < 0.05 < 0.8 * leak < grid.forecast[1, 1, 0]
+
+
+@pytest.mark.parametrize(
+    ("kernel", "cv"), [(kernels.RBF(6.0), 5), (kernels.RBF(6.0), "loo"), (kernels.Linear(), 5)]
+)
+def test_many_groups_do_not_hand_lapack_a_batch_that_can_hang(kernel, cv):
+    """See `jshort.operators.lapack`. A hang would stop the suite, so this reads the program."""
+    x, y, _, _ = ref.table(n=400, d=60)
+    subspace = subspaces.groups(np.arange(400) % 28)
+    program = jax.jit(lambda y: jshort.sweep(kernel, x, y, subspace, cv=cv, cross_fit=True).loss)
+    text = program.lower(y).as_text()
+    batches = re.findall(r"@lapack\w+.* : \(tensor<((?:\d+x)+)(\d+)x(\d+)xf64", text)
+    assert "@lapack" in text or jax.default_backend() != "cpu"
+    for batch, rows, columns in batches:
+        count = math.prod(map(int, batch.split("x")[:-1]))
+        assert count == 1 or count * int(rows) * int(columns) ** 2 <= SMALL
