@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # Further requirements, such as PIN="jax==0.10.1 jaxlib==0.10.1".
 PIN ?=
 
-.PHONY: demo test experiment benchmark api
+.PHONY: demo test experiment benchmark gpu api
 
 demo: $(VENV)/.has-jshort
 	$(BIN)/jshort demo
@@ -21,6 +21,10 @@ experiment: $(VENV)/.has-experiments
 
 benchmark: $(VENV)/.has-experiments $(VENV)/.has-benchmarks
 	$(BIN)/python -m experiments $(or $(CONFIG),$(wildcard configs/speed_*.toml))
+
+gpu: $(VENV)/.has-cuda $(VENV)/.has-dev
+	XLA_PYTHON_CLIENT_PREALLOCATE=false $(BIN)/pytest -n 4 --dist loadfile
+	$(MAKE) benchmark CONFIG="$(wildcard configs/gpu_*.toml)"
 
 api: $(VENV)/.has-jshort
 	$(BIN)/python -m docs.reference

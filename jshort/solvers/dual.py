@@ -75,10 +75,8 @@ class Dual(Space):
         if intercept:
             target_mean, targets = centre(sample.targets, weights)
         else:
-            target_mean, targets = (
-                jnp.zeros((p, t), gram.dtype),
-                scale[:, None, None] * sample.targets,
-            )
+            target_mean = jnp.zeros((p, t), gram.dtype)
+            targets = scale[:, None, None] * sample.targets
         mean, columns = centre(sample.columns, weights)
         return cls(
             kernel=kernel,
@@ -194,9 +192,8 @@ class Dual(Space):
         return _norms(self.targets)
 
     def noise(self, vectors: Vectors) -> Array:
-        return stop_gradient(
-            eps(vectors.coef) / 4 * self.spread() * jnp.sum(vectors.coef**2, axis=0)
-        )
+        sizes = self.spread() * jnp.sum(vectors.coef**2, axis=0)
+        return stop_gradient(eps(sizes) / 4 * sizes)
 
     def expansion(self, vectors: Vectors, offset: Array | None = None) -> Expansion:
         anchors, coef = self._anchored(vectors)
@@ -241,9 +238,9 @@ class Dual(Space):
     def _anchored(self, vectors: Vectors) -> tuple[Rows, Array]:
         """All the anchors, and the coefficients on them with the weights' scaling undone."""
         coef = vectors.coef.at[: len(self.scale)].multiply(self.scale[:, None])
-        return self.rows if vectors.points is None else _concatenate(
-            self.rows, vectors.points
-        ), coef
+        if vectors.points is None:
+            return self.rows, coef
+        return _concatenate(self.rows, vectors.points), coef
 
     def _ones(self) -> Float[Array, "np p"]:
         """The columns that the intercepts multiply."""

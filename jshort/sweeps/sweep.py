@@ -80,15 +80,11 @@ def sweep(
         for each in tasks:
             check_closed_form(each)
     measured = _checked_nuisance(nuisance, subspace, task)
-    if cross_fit and (
-        measured is None
-        or cores is not None
-        or len(folds.test) < 2
-        or any(k.outputs > 1 for k in candidates)
-    ):
-        raise ValueError(
-            "cross_fit needs a nuisance, keeps, a scalar kernel and at least two folds"
-        )
+    if cross_fit:
+        if measured is None or len(folds.test) < 2:
+            raise ValueError("cross_fit needs a nuisance and at least two folds")
+        if cores is not None or any(kernel.outputs > 1 for kernel in candidates):
+            raise ValueError("cross_fit needs keeps, not cores, and scalar kernels")
     if mesh is not None:
         mesh = Mesh(mesh.devices.ravel(), ("devices",))
     plan = Plan(task, folds, *_checked_removal(keeps, cores, task), measured, bool(cross_fit), mesh)
@@ -148,9 +144,8 @@ def _checked_removal(keeps: Any, cores: Any, task: Task) -> tuple[Array | None, 
         raise ValueError("give keeps or cores, not both")
     span = jax.eval_shape(lambda task: spanning_vectors(task.space(), task.subspace).span, task)
     stack = check.cast(check.square("cores", cores, 3, span.coef.shape[1]), task.dtype)
-    return None, check.require(
-        jax.vmap(is_effect)(stack), stack, lambda: not_effect("cores", stack, "A")
-    )
+    valid = jax.vmap(is_effect)(stack)
+    return None, check.require(valid, stack, lambda: not_effect("cores", stack, "A"))
 
 
 def _checked_nuisance(nuisance: Any, subspace: Subspace | None, task: Task) -> Subspace | None:
