@@ -45,4 +45,4 @@ def _refine(gram: Gram, ridge: Array, rough: Inverse, rhs: Array) -> Array:
         improve,
         (0 * unit, unit, 1.0, jnp.inf),
     )
-    return poison(error <= goal, solution * jnp.sqrt(squares))
+    return poison(jnp.asarray(error) <= goal, solution * jnp.sqrt(squares))
