@@ -40,7 +40,7 @@ class Reduced:
         """From ⟨ψ, g⟩, which is zero along null directions, where W is 1."""
         w = symmetric(w) + layout.null
         resolved = _is_resolved(lapack.inverse(stop_gradient(w)), noise)
-        return cls(w, b, noise, jnp.where(resolved, 0, 2 * noise / tolerance(w)), layout)
+        return cls(w, b, noise, jnp.where(resolved, 0, 10 * noise), layout)
 
     def for_core(self, core: Float[Array, "k k"]) -> Gain:
         # The equations stay in the core's coordinates: turning A would blur its small entries.
@@ -64,11 +64,12 @@ class Reduced:
         if len(self.layout.sizes) == 1:
             # Only parts that overlap make this shorter form singular.
             inner = identity(turned) + turned.T @ w @ turned
-            return self._vetted(turned @ lapack.solve(inner, turned.T))
+            gain = turned @ lapack.solve(inner, turned.T)
+            return gain, jnp.isfinite(gain).all()
         lower = jnp.linalg.cholesky(w)
         half = saturate(lower.T @ turned)
         half = jax.scipy.linalg.solve_triangular(lower.T, half, lower=False)
-        return self._vetted(half @ half.T)
+        return half @ half.T, jnp.isfinite(half).all()
 
     def guarded(self, factor: Float[Array, "k m"]) -> Float[Array, "k m"]:
         """L′ with (L′L′ᵀ)⁻¹ = (LLᵀ)⁻¹ + guard. Its first columns depend on L's first alone."""

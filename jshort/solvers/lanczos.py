@@ -83,7 +83,7 @@ def _iterate(
     (systems, n, c), dtype = rhs.shape, rhs.dtype
     chunk = c * max(1, CHUNK * (1 if jax.default_backend() == "cpu" else 16) // c)
     blocks = -(-capacity // chunk) * chunk // c
-    shift, put = least * jnp.eye(c, dtype=dtype)[None], jax.lax.dynamic_update_slice_in_dim
+    eye, put = jnp.eye(c, dtype=dtype)[None], jax.lax.dynamic_update_slice_in_dim
 
     def extend(state: tuple) -> tuple:
         j, _, krylov, v, previous, beta, schur, residual = state
@@ -95,17 +95,25 @@ def _iterate(
             old = jax.lax.dynamic_slice_in_dim(basis, i * chunk, chunk, 1)
             return w - (old @ w.mT).mT @ old
 
-        w = jax.lax.fori_loop(0, j * c // chunk + 1, project, image - alpha @ v)
-        q, r = lapack.qr(w.mT)
+        def orthogonalise(state: tuple) -> tuple:
+            """A faint column is magnified with what it has left of the basis, so it goes again."""
+            passes, _, q, total = state
+            q, r = lapack.qr(jax.lax.fori_loop(0, j * c // chunk + 1, project, q).mT)
+            sizes = jnp.abs(r.diagonal(axis1=1, axis2=2))
+            faint = (sizes > 0) & (sizes < 1e-3 * sizes.max(axis=1, keepdims=True))
+            return passes + 1, faint.any() & (passes == 0), q.mT, r @ total
+
+        state = 0, True, image - alpha @ v, jnp.broadcast_to(eye, alpha.shape)
+        _, _, q, r = jax.lax.while_loop(lambda state: state[1], orthogonalise, state)
         turn, news, vt = lapack.svd(r)
         coupling = news[..., None] * vt
         # The residual for the least ridge is the next block times this, by an LDLᵀ recurrence.
-        lower = lapack.solve(alpha + shift - schur, coupling.mT).mT
+        lower = lapack.solve(alpha + least * eye - schur, coupling.mT).mT
         residual = -lower @ residual
         unsolved = jnp.sum(residual**2, axis=1).max(axis=1, keepdims=True) > accuracy(rhs) ** 2
         # Once nothing new is left, QR makes up directions that the basis already has.
-        live = unsolved & (news > floor[:, None] + 100 * eps(w) * news[:, :1])
-        following, coupling = (jnp.where(live[..., None], a, 0) for a in ((q @ turn).mT, coupling))
+        live = unsolved & (news > floor[:, None] + 100 * eps(v) * news[:, :1])
+        following, coupling = (jnp.where(live[..., None], a, 0) for a in (turn.mT @ q, coupling))
         krylov = Krylov(
             basis, put(krylov.alphas, alpha[:, None], j, 1), put(krylov.betas, beta[:, None], j, 1)
         )

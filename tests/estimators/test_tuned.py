@@ -56,7 +56,8 @@ def test_a_budget_that_nothing_meets_warns_and_fits_the_closest():
         model = tuned(keeps=np.linspace(0.8, 1, 41)).fit(X, Y, nuisance=SITE)
     assert caught[0].filename == __file__
     assert not model.within_budget_
-    assert model.gap_ == model.cv_results_["gap"].min()
+    gaps, losses = model.cv_results_["gap"], model.cv_results_["loss"]
+    assert model.loss_ == losses[gaps**2 <= 1.2 * gaps.min() ** 2].min()
 
 
 def test_folds_that_split_a_subject_flatter_the_error():
