@@ -28,7 +28,7 @@ def numbers(name: str, value: Any, ndim: tuple[int, ...] | None = None) -> Any:
         if not finite.all():
             where = tuple(np.argwhere(~finite)[0])
             kind = "NaN" if np.isnan(np.asarray(array)[where]) else "an infinite value"
-            raise ValueError(f"{name} contains {kind}{_place(where)}")
+            raise ValueError(f"{name} contains {kind}{_place(tuple(map(int, where)))}")
     return array
 
 
@@ -170,7 +170,7 @@ def _as_array(name: str, value: Any) -> Any:
 
 def _place(index: tuple[int, ...]) -> str:
     if len(index) > 2:
-        return f" in row {index[0]}, at position {tuple(map(int, index[1:]))}"
+        return f" in row {index[0]}, at position {index[1:]}"
     return "".join(
         text.format(i) for text, i in zip((" in row {}", ", column {}"), index, strict=False)
     )

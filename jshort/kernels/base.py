@@ -50,10 +50,6 @@ class Kernel(abc.ABC):
         if coupling is not None:
             return kronecker_product(lambda v: scalar.apply(a, b, v), coupling, coef)
 
-        if coef.shape[1] == 1:
-            # XLA would fuse the kernel into a product with one column, and run both unvectorised.
-            return self.apply(a, b, jnp.tile(coef, 2))[:, :1]
-
         def block(rows: Rows) -> Array:
             return (self.gram(rows, b) @ coef).reshape(length(rows), self.outputs, -1)
 

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from jshort import _checks as check
 from jshort.kernels.standard import Linear
 from jshort.sklearn.columns import NuisanceEstimator
+from jshort.sklearn.threads import blas_for
 from jshort.storage.files import replacing
 from jshort.streaming.statistics import Statistics
 from jshort.streaming.summarize import Batches, summarize
@@ -116,9 +117,9 @@ class NuisanceEraser(OneToOneFeatureMixin, TransformerMixin, NuisanceEstimator):
         self.statistics_ = jax.tree.map(np.array, statistics)
         self.mean_ = self.statistics_.moments.feature_mean[0]
         scatter = np.asarray(self.statistics_.moments.feature_scatter, float)
-        self.components_, self.filters_ = _erasure(
-            covariance, scatter, self.whiten, np.finfo(dtype).eps
-        )
+        with blas_for(len(scatter)):
+            erasure = _erasure(covariance, scatter, self.whiten, float(np.finfo(dtype).eps))
+        self.components_, self.filters_ = erasure
         return self
 
     def _erase(self, x: np.ndarray, out: Any) -> Any:

@@ -1,6 +1,7 @@
 """Estimators that choose their kernel width, ridge and removal to meet a leakage budget."""
 
 import warnings
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -101,7 +102,7 @@ class _Tuned(Predictor):
         self._calibrate(training, grid, best)
         return grid.refit(best)
 
-    def _gammas(self, training: Training) -> list[float | None]:
+    def _gammas(self, training: Training) -> Sequence[float | None]:
         if not (isinstance(self.kernel, str) and self.kernel in WITH_GAMMA):
             return [None]
         if self.gammas is not None:

@@ -94,7 +94,7 @@ class Moments:
         )
 
     @compiled("width")
-    def widened(self, places: Array, width: int) -> "Moments":
+    def widened(self, places: Any, width: int) -> "Moments":
         """With `width` values, of which these are at `places` and the others were always zero."""
         spread = jax.nn.one_hot(places, width, dtype=self.weight.dtype)
         return dataclasses.replace(
