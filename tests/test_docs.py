@@ -7,6 +7,7 @@ import jax
 import pytest
 
 from docs import reference
+from tests.optional import flax_nnx
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -18,6 +19,8 @@ def blocks(page):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda p: p.name)
 def test_the_examples_run(page, float32, tmp_path, monkeypatch):
+    if any("flax" in block for block in blocks(page)):
+        flax_nnx()
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "example"}
     with jax.numpy_rank_promotion("allow"):

@@ -53,8 +53,7 @@ def with_himalaya(config: Config, rows: int) -> race.Job:
 
     x, y, _, ridges, cv = setting(config, rows)
     search = KernelRidgeCV(ridges, "rbf", {"gamma": GAMMA}, cv=cv, warn=False)
-    # It scores by the negative summed squared error of each fold.
-    return lambda: -search.fit(x, y[:, None]).cv_scores_[0] * config.folds / rows
+    return lambda: -search.fit(x, y[:, None]).cv_scores_[0]
 
 
 def with_scikit_learn(config: Config, rows: int) -> race.Job:

@@ -6,12 +6,14 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
-from flax import nnx
 from jax.tree_util import Partial
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jshort
 from jshort import kernels, subspaces
+from tests.optional import flax_nnx
+
+nnx = flax_nnx()
 
 
 def images(n, seed):

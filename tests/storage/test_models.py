@@ -9,12 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
-from flax import nnx
 from jax.tree_util import Partial
 
 import jshort
 from jshort import kernels, solvers, subspaces
 from jshort.kernels.expansion import Expansion
+from tests.optional import flax_nnx
 from tests.storage.examples import SITE, X, Y, assert_identical
 
 pytestmark = pytest.mark.usefixtures("unoptimised")
@@ -108,6 +108,7 @@ def equinox(seed):
 
 
 def flax(seed):
+    nnx = flax_nnx()
     rngs = nnx.Rngs(seed)
     norm = nnx.BatchNorm(2, rngs=rngs)
     norm.mean[...] += seed
