@@ -160,7 +160,7 @@ def test_the_default_is_exact_whether_or_not_a_float32_factor_serves(
     t = table(0)
     arguments = (scale * kernels.RBF(lengthscale), t.x, t.y, subspace(t), KEEP, scale * ridge)
     if refined:
-        assert Refined.pays(ROWS, ridge, np.dtype(np.float64))
+        assert Refined.pays(ROWS, ridge, np.dtype(np.float64)) == (jax.default_backend() == "cpu")
         assert jshort.fit(*arguments, solver=Refined()).ok
     else:
         with pytest.raises(jshort.NumericalError):

@@ -27,6 +27,7 @@ class Operator(Protocol):
     def __matmul__(self, other: Array, /) -> Array: ...
 
 
+@precise
 def leading_eigenvectors(a: Operator, rank: int, floor: Array | float = 0.0) -> Float[Array, "n r"]:
     """The `rank` leading eigenvectors, largest first, and NaN if they could not be found.
 

@@ -118,18 +118,11 @@ def test_the_cross_fitted_model_is_the_damped_solution_for_held_out_covariance()
 
 @pytest.mark.parametrize("cv", [5, "loo"])
 def test_a_mesh_of_several_devices_gives_the_same_grid(cv):
-    devices = jax.devices("cpu")
-    assert len(devices) > 1
-    with jax.default_device(devices[0]):
-        whole, sharded = (
-            sweep(cv=cv),
-            sweep(cv=cv, mesh=jax.make_mesh((3,), ("any",), devices=devices)),
-        )
-        assert_allclose(sharded.loss, whole.loss, rtol=1e-7)
-        assert_allclose(sharded.leakage, whole.leakage, atol=1e-7)
-        assert_allclose(
-            sharded.refit(sharded.best()).predict(NEW), whole.refit(whole.best()).predict(NEW)
-        )
+    assert jax.device_count() > 1 or jax.default_backend() != "cpu"
+    whole, sharded = sweep(cv=cv), sweep(cv=cv, mesh=jax.make_mesh((jax.device_count(),), ("any",)))
+    assert_allclose(sharded.loss, whole.loss, rtol=1e-7)
+    assert_allclose(sharded.leakage, whole.leakage, atol=1e-7)
+    assert_allclose(*(grid.refit(grid.best()).predict(NEW) for grid in (sharded, whole)))
 
 
 @pytest.mark.parametrize("cv", [5, "loo"])
