@@ -1,5 +1,6 @@
 """Work on rows a block at a time, so that memory does not grow with their number."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -8,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jshort._jax import is_traced
+from jshort._jax import is_traced, namespace
 
 
 def length(rows: Any) -> int:
@@ -32,7 +33,7 @@ def pad(array: Any, size: int) -> Any:
     """Repeat the last row until there are `size`. Real rows keep any function of them finite."""
     if len(array) == size:
         return array
-    xp = np if isinstance(array, np.ndarray) else jnp
+    xp = namespace(array)
     return xp.concatenate([array, xp.repeat(array[-1:], size - len(array), axis=0)])
 
 
@@ -83,3 +84,10 @@ def spread_rows(n: int, count: int, key: Array | None = None) -> Any:
     if key is None:
         return np.random.default_rng(0).integers(edges[:-1], edges[1:]).astype(np.int32)
     return jax.random.randint(key, (count,), edges[:-1], edges[1:], jnp.int32)
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """`np.empty` on a 64-byte boundary, where XLA on a CPU can read it without a copy."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.empty(size + 64, np.uint8)
+    return memory[-memory.ctypes.data % 64 :][:size].view(dtype).reshape(shape)

@@ -9,6 +9,7 @@ from typing import Any, ParamSpec, TypeVar, dataclass_transform
 import jax
 import jax.core
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 P = ParamSpec("P")
@@ -22,8 +23,27 @@ def static(*, default: Any = dataclasses.MISSING) -> Any:
 
 @dataclass_transform(frozen_default=True, field_specifiers=(static, dataclasses.field))
 def pytree(cls: type[T]) -> type[T]:
-    """Make a class a frozen dataclass and a pytree."""
-    return jax.tree_util.register_dataclass(dataclasses.dataclass(frozen=True, eq=False)(cls))
+    """Make a class a frozen dataclass and a pytree.
+
+    Not with `register_dataclass`: JAX finds two such classes equal if their fields are alike, and
+    `jit` then runs one's program for the other whenever their hashes collide.
+    """
+    fields = dataclasses.fields(dataclasses.dataclass(frozen=True, eq=False)(cls))  # pyright: ignore
+    fixed = [field.name for field in fields if field.metadata.get("static")]
+    leaves = [field.name for field in fields if field.name not in fixed]
+
+    def flatten(node: T) -> tuple[list, tuple]:
+        return [getattr(node, name) for name in leaves], tuple(getattr(node, n) for n in fixed)
+
+    def with_keys(node: T) -> tuple[list, tuple]:
+        children, statics = flatten(node)
+        return list(zip(map(jax.tree_util.GetAttrKey, leaves), children, strict=True)), statics
+
+    def unflatten(statics: tuple, children: Any) -> T:
+        return cls(**dict(zip(fixed + leaves, (*statics, *children), strict=True)))
+
+    jax.tree_util.register_pytree_with_keys(cls, with_keys, unflatten, flatten)
+    return cls
 
 
 def precise(fn: Callable[P, T]) -> Callable[P, T]:
@@ -49,11 +69,16 @@ def compiled(*static_names: str, **options: Any) -> Callable[[Callable[P, T]], C
     """`jax.jit` with full-precision products. What was made in float64 stays in float64."""
 
     def decorate(fn: Callable[P, T]) -> Callable[P, T]:
-        jitted = jax.jit(precise(fn), static_argnames=static_names, **options)
+        # A structure's hash tells apart the users' dataclasses that its equality does not.
+        @functools.cache
+        def for_structure(_: int) -> Callable[P, T]:
+            return jax.jit(precise(fn), static_argnames=static_names, **options)
 
         @functools.wraps(fn)
         def call(*args: P.args, **kwargs: P.kwargs) -> T:
-            if jax.enable_x64.value or is_traced(leaves := jax.tree.leaves(args)):
+            leaves, structure = jax.tree.flatten((args, kwargs))
+            jitted = for_structure(hash(structure))
+            if jax.enable_x64.value or is_traced(leaves):
                 return jitted(*args, **kwargs)
             with wide_enough(*(leaf.dtype for leaf in leaves if isinstance(leaf, jax.Array))):
                 return jitted(*args, **kwargs)
@@ -112,6 +137,16 @@ def is_traced(*trees: Any) -> bool:
 def in_transform(*trees: Any) -> bool:
     """`is_traced`, or under a `jit` that stages even the work on constants."""
     return is_traced(*trees, jax.device_put(0))
+
+
+def namespace(*trees: Any) -> Any:
+    """NumPy if it holds every leaf, so that work on the host stays there; otherwise JAX's."""
+    return np if all(isinstance(leaf, np.ndarray) for leaf in jax.tree.leaves(trees)) else jnp
+
+
+def constant(array: Any) -> Any:
+    """`stop_gradient`, which leaves a NumPy array as it is."""
+    return array if isinstance(array, np.ndarray) else jax.lax.stop_gradient(array)
 
 
 def eps(array: Any) -> float:

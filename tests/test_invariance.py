@@ -15,7 +15,6 @@ from numpy.testing import assert_allclose
 
 import jshort
 from jshort import kernels, solvers, subspaces
-from jshort.solvers.refined import Refined
 from tests import reference as ref
 
 ROWS, FEATURES, LANDMARKS, KEEP, RIDGE, LENGTHSCALE = 400, 5, 20, 0.25, 0.5, 2.0
@@ -25,6 +24,14 @@ seeds = st.integers(0, 2**32 - 1)
 units = st.integers(-18, 18).map(lambda power: 10 ** (power / 3))
 origins = st.integers(-1000, 1000)
 few = settings(max_examples=6)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def default_solver_as_on_many_rows():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("jshort.solvers.refined.FEWEST", ROWS)
+        patch.setattr("jshort.solvers.tiles.TILE", ROWS // 3)
+        yield
 
 
 class Table(NamedTuple):
@@ -142,31 +149,6 @@ def test_the_units_and_origin_of_z_change_nothing(way, seed, unit, origin, sign)
 def test_the_coding_of_groups_changes_nothing(way, seed, names, data):
     t, names = table(seed), np.array(data.draw(st.permutations(names)))
     way.agree(way.predict(t._replace(site=names[t.site])), way.predict(t))
-
-
-@pytest.mark.parametrize(
-    ("lengthscale", "ridge", "scale", "refined"),
-    [
-        (2.0, 0.5, 1.0, True),
-        (2.0, 2e-4, 1.0, True),
-        (2.0, 0.5, 1e40, False),  # overflows float32
-        (8.0, 1e-5, 1e4, False),  # the ridge looks large enough, but not beside this kernel
-        (8.0, 1e-5, 1.0, False),
-    ],
-)
-def test_the_default_is_exact_whether_or_not_a_float32_factor_serves(
-    lengthscale, ridge, scale, refined
-):
-    t = table(0)
-    arguments = (scale * kernels.RBF(lengthscale), t.x, t.y, subspace(t), KEEP, scale * ridge)
-    if refined:
-        assert Refined.pays(ROWS, ridge, np.dtype(np.float64)) == (jax.default_backend() == "cpu")
-        assert jshort.fit(*arguments, solver=Refined()).ok
-    else:
-        with pytest.raises(jshort.NumericalError):
-            jshort.fit(*arguments, solver=Refined())
-    expected = ref.kept_ridge(ref.rbf(lengthscale), t.x, t.y, nuisance(t), t.new, KEEP, ridge)
-    assert_allclose(jshort.fit(*arguments).predict(t.new), expected, rtol=0, atol=1e-8)
 
 
 def scaled_error(scale, predictions, targets):

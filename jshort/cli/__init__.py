@@ -1,6 +1,7 @@
 """The `jshort` command. Each command imports its own work, so that `--help` answers at once."""
 
 import enum
+import gc
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -34,6 +35,8 @@ DecimalComma = Annotated[bool, typer.Option("--decimal-comma", help="Read 1.234,
 @app.callback()
 def main() -> None:
     """Take a nuisance out of a model."""
+    # Importing and tracing make millions of lasting objects, which each collection would walk.
+    gc.set_threshold(200_000)
 
 
 @app.command()

@@ -27,6 +27,8 @@ class Encoder:
     constants: tuple[Any, ...] = static()
     roles: tuple[int, ...] = static()
     structure: Any = static()
+    classes: tuple[type, ...] = static()
+    """Those in the structure, which JAX ignores when it compares two dataclasses."""
 
     @classmethod
     def of(cls, fn: Any) -> "Encoder":
@@ -37,7 +39,7 @@ class Encoder:
             [leaf for leaf, role in zip(leaves, roles, strict=True) if role == wanted]
             for wanted in (WEIGHT, STATE, CONSTANT)
         )
-        return cls(weights, state, tuple(constants), roles, structure)
+        return cls(weights, state, tuple(constants), roles, structure, _classes(structure))
 
     @property
     def module(self) -> Any:
@@ -74,6 +76,11 @@ class _Graph:
 
     def merged(self) -> Any:
         return sys.modules["flax.nnx"].merge(self.definition, self.params, self.rest)
+
+
+def _classes(structure: Any) -> tuple[type, ...]:
+    own = (structure.node_data() or ())[:1]
+    return own + tuple(kind for child in structure.children() for kind in _classes(child))
 
 
 def _map_nodes(fn: Callable[[Any], Any], chosen: Callable[[Any], bool], tree: Any) -> Any:

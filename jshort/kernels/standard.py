@@ -32,7 +32,7 @@ class Linear(Kernel):
     def encode(self, x: Array, dtype: Any) -> Array:
         if self.blocks > 1 and (x.ndim != 3 or x.shape[1] != self.blocks):
             raise ValueError(f"expected features of shape (n, {self.blocks}, d), got {x.shape}")
-        return x.reshape(len(x), self.blocks, -1).astype(dtype)
+        return check.cast(x.reshape(len(x), self.blocks, -1), dtype)
 
     def gram(self, a: Array, b: Array) -> Array:
         return a.reshape(-1, a.shape[-1]) @ b.reshape(-1, b.shape[-1]).T

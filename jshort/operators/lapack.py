@@ -2,7 +2,7 @@
 
 jaxlib 0.10 spreads a batch of factorisations over XLA's threads, and waits on one of them. When as
 many such calls run as there are threads, none is left for the work, and the program hangs. So we
-hand over a batch in pieces too small to be spread. Only `solve` can be differentiated.
+hand over a batch in pieces too small to be spread. The two `solve`s can be differentiated.
 """
 
 import functools
@@ -17,7 +17,7 @@ from jax import Array
 from jax.custom_batching import custom_vmap
 
 from jshort._blocks import map_rows
-from jshort._jax import identity, precise
+from jshort._jax import precise
 
 SMALL = 12_000
 """The most rows × columns × columns in a piece. jaxlib spreads from 200,000 operations up."""
@@ -65,13 +65,21 @@ _solve = _in_pieces(jnp.linalg.solve)
 def solve(a: Array, rhs: Array) -> Array:
     """a⁻¹ rhs, for a small matrix or a stack of them."""
     constant = jax.lax.stop_gradient(a)
+    return _implicit(a, rhs, lambda v: _solve(constant, v), lambda v: _solve(constant.mT, v))
+
+
+def solve_positive(a: Array, rhs: Array) -> Array:
+    """`solve`, but NaN unless `a` is positive definite. Without pivots it compiles much faster."""
+    if a.shape[-1] == 1:
+        return rhs / jnp.where(a > 0, a, jnp.nan)
+    inverse = functools.partial(cholesky_solve, cholesky(jax.lax.stop_gradient(a)))
+    return _implicit(a, rhs, inverse, inverse)
+
+
+def _implicit(a: Array, rhs: Array, inverse: Callable, transposed: Callable) -> Array:
     return jax.lax.custom_linear_solve(
         precise(lambda v: a @ v),
         rhs,
-        precise(lambda _, v: _solve(constant, v)),
-        precise(lambda _, v: _solve(constant.mT, v)),
+        precise(lambda _, v: inverse(v)),
+        precise(lambda _, v: transposed(v)),
     )
-
-
-def inverse(a: Array) -> Array:
-    return solve(a, identity(a))

@@ -101,7 +101,7 @@ def recurse(choose: Callable[[Matrix, Any], Matrix], inputs: Any, r0: Matrix) ->
         effect = choose(half, item)
         after = symmetric(half @ (identity(r) - effect) @ half)
         # If only rounding error is left it has no scale to be cut against later, so drop it now.
-        nothing_left = jnp.abs(after).max() <= rounding(r) * jnp.abs(r).max()
+        nothing_left = after.diagonal().max() <= rounding(r) * r.diagonal().max()
         after -= stop_gradient(jnp.where(nothing_left, after, 0))
         return after, (effect, after)
 

@@ -50,10 +50,15 @@ class Spectrum(NamedTuple):
         """The matrix with these eigenvectors and other eigenvalues."""
         return (self.vectors * values[None]) @ self.vectors.T
 
-    def solve(self, operator: Callable[[Array], Array], inverse: Matrix, rhs: Matrix) -> Matrix:
-        """Solve operator(X) = rhs, where the operator scales each entry in this basis."""
+    def solve(
+        self, operator: Callable[[Array], Array], inverse: Callable[[], Matrix], rhs: Matrix
+    ) -> Matrix:
+        """Solve operator(X) = rhs, where the operator scales each entry in this basis.
+
+        `inverse` makes the reciprocal scales when they are needed, so that no scan stores them.
+        """
         v = self.vectors
-        solve = precise(lambda _, b: v @ (inverse * (v.T @ b @ v)) @ v.T)
+        solve = precise(lambda _, b: v @ (inverse() * (v.T @ b @ v)) @ v.T)
         return jax.lax.custom_linear_solve(operator, rhs, solve, symmetric=True)
 
 
@@ -94,8 +99,11 @@ def _root_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
     """S dS + dS S = dA. There is no derivative inside the null space, where we take 0."""
     (a, spectrum), (da, _) = primals, tangents
     s, roots = keeping_rule(root)(a, spectrum), jnp.sqrt(spectrum.values)
-    sums = roots[:, None] + roots[None]
-    inverse = jnp.where(sums > 0, 1 / sums, 0)
+
+    def inverse() -> Matrix:
+        sums = roots[:, None] + roots[None]
+        return jnp.where(sums > 0, 1 / sums, 0)
+
     return s, spectrum.solve(lambda x: s @ x + x @ s, inverse, symmetric(da))
 
 
@@ -121,7 +129,7 @@ def _projector_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
     def operator(x: Array) -> Array:
         return bracket(p, bracket(symmetric(a), x)) + (p @ x + x @ p - x)
 
-    return p, spectrum.solve(operator, 1 / scale, bracket(p, bracket(p, symmetric(da))))
+    return p, spectrum.solve(operator, lambda: 1 / scale, bracket(p, bracket(p, symmetric(da))))
 
 
 @jax.custom_jvp

@@ -4,7 +4,7 @@ from jax import Array
 from numpy.typing import ArrayLike
 
 from jshort import _checks as check
-from jshort._jax import is_traced, program
+from jshort._jax import program
 from jshort.kernels.base import Kernel
 from jshort.ridge.model import Model
 from jshort.ridge.problem import Problem
@@ -63,23 +63,21 @@ def fit(
     [ 0.67 -0.67  0.67 -0.67]
     """
     task = Task.checked(kernel, x, y, subspace, ridge, intercept, solver, sample_weight)
-    share = check.cast(check.fraction("keep", keep), task.dtype)
-    model = _fit(task, share) if is_traced(share) else task.fastest(lambda task: _fit(task, share))
+    model = task.fastest(_fit, check.cast(check.fraction("keep", keep), task.dtype))
     return check.require(model.ok, model, task.failure)
 
 
 def prepared(task: Task) -> Problem:
     problem = task.fastest(_prepare)
-    problem = Problem(problem.task.replace(solver=task.solver), problem.reduction)
     return check.require(problem.ok, problem, task.failure)
 
 
 @program()
-def _prepare(task: Task) -> Problem:
-    return Problem(task, task.reduce())
+def _prepare(task: Task, solver: Solver | None) -> Problem:
+    return Problem(task, task.replace(solver=solver).reduce())
 
 
 @program()
-def _fit(task: Task, keep: Array) -> Model:
-    problem = Problem(task, task.reduce())
+def _fit(task: Task, solver: Solver | None, keep: Array) -> Model:
+    problem = Problem(task, task.replace(solver=solver).reduce())
     return problem.model(problem.reduced.for_keep(keep))

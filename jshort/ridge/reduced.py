@@ -39,20 +39,20 @@ class Reduced:
     def of(cls, w: Array, b: Array, noise: Array, layout: Layout) -> "Reduced":
         """From ⟨ψ, g⟩, which is zero along null directions, where W is 1."""
         w = symmetric(w) + layout.null
-        resolved = _is_resolved(lapack.inverse(stop_gradient(w)), noise)
+        resolved = _is_resolved(lapack.solve_positive(stop_gradient(w), identity(w)), noise)
         return cls(w, b, noise, jnp.where(resolved, 0, 10 * noise), layout)
 
     def for_core(self, core: Float[Array, "k k"]) -> Gain:
         # The equations stay in the core's coordinates: turning A would blur its small entries.
         frame, a = self.layout.frame, symmetric(core)
         removed = (identity(a) - a) @ frame
-        gain, ok = self._vetted(lapack.solve(a @ frame + removed @ self.w, removed))
-        return gain, ok & is_effect(core)
+        gain = lapack.solve(a @ frame + removed @ self.w, removed)
+        return gain, _is_resolved(gain, self.noise) & is_effect(core)
 
     def for_keep(self, fraction: Array) -> Gain:
         """Γ = (1 − ρ) W⁻¹, which gives f = ρ f₀ + (1 − ρ) f_∞."""
-        gain, ok = self._vetted((1 - fraction) * lapack.inverse(self.w))
-        return gain, ok & (fraction >= 0) & (fraction <= 1)
+        gain = (1 - fraction) * lapack.solve_positive(self.w, identity(self.w))
+        return gain, _is_resolved(gain, self.noise) & (fraction >= 0) & (fraction <= 1)
 
     def for_penalty(self, factor: Float[Array, "k m"]) -> Gain:
         """For the core (I + LLᵀ)⁻¹, with W = CCᵀ: Γ = C⁻ᵀ H Hᵀ C⁻¹, where H = saturate(CᵀL).
@@ -64,7 +64,7 @@ class Reduced:
         if len(self.layout.sizes) == 1:
             # Only parts that overlap make this shorter form singular.
             inner = identity(turned) + turned.T @ w @ turned
-            gain = turned @ lapack.solve(inner, turned.T)
+            gain = turned @ lapack.solve_positive(inner, turned.T)
             return gain, jnp.isfinite(gain).all()
         lower = jnp.linalg.cholesky(w)
         half = saturate(lower.T @ turned)
@@ -88,9 +88,6 @@ class Reduced:
         old, new = (share * self.w + (1 - share) * eye for share in (before, after))
         left = after / jnp.where(before > 0, before, 1) * lapack.solve(new, old)
         return eye - symmetric(frame @ left @ frame.T)
-
-    def _vetted(self, gain: Array) -> Gain:
-        return gain, _is_resolved(gain, self.noise)
 
 
 def _is_resolved(gain: Array, noise: Array) -> Array:

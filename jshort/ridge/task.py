@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -13,6 +14,7 @@ from jaxtyping import Float
 
 from jshort import _checks as check
 from jshort._jax import in_transform, pytree, static
+from jshort._threads import blas_for
 from jshort.kernels.base import Kernel, validated
 from jshort.ridge.basis import orthonormal_basis, spanning_vectors
 from jshort.ridge.reduced import Reduction, reduce
@@ -93,15 +95,19 @@ class Task:
     def _solver(self) -> Solver:
         return Cholesky() if self.solver is None else self.solver
 
-    def fastest(self, work: Callable[["Task"], T]) -> T:
-        """`work(self)`. A plain call with the default solver tries a faster exact way first."""
-        dual = not self.kernel.explicit and self.kernel.outputs == 1
-        plain = self.solver is None and dual and not in_transform(self)
-        if plain and Refined.pays(len(self.x), float(self.ridge), self.dtype):
-            result = work(self.replace(solver=Refined()))
-            if result.ok:
-                return result
-        return work(self)
+    def fastest(self, work: Callable[..., T], *arguments: Any) -> T:
+        """`work(self, solver, *arguments)`. A plain call tries a faster exact solver first."""
+        if in_transform(self, arguments):
+            return work(self, self.solver, *arguments)
+        n, ridge = len(self.x), float(self.ridge)
+        with blas_for(n or math.inf):  # Statistics have no rows to judge by
+            if self.solver is None and Refined.pays(self.kernel, n, ridge, self.dtype):
+                result = work(
+                    self, Refined.of(self.kernel, self.x, self.weights, ridge), *arguments
+                )
+                if result.ok:
+                    return result
+            return jax.block_until_ready(work(self, self.solver, *arguments))
 
     def replace(self, **changes: Any) -> "Task":
         return dataclasses.replace(self, **changes)

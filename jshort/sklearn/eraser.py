@@ -11,9 +11,9 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from jshort import _checks as check
+from jshort._threads import blas_for
 from jshort.kernels.standard import Linear
 from jshort.sklearn.columns import NuisanceEstimator
-from jshort.sklearn.threads import blas_for
 from jshort.storage.files import replacing
 from jshort.streaming.statistics import Statistics
 from jshort.streaming.summarize import Batches, summarize

@@ -15,7 +15,6 @@ from jshort import _checks as check
 from jshort.ridge.model import Model
 from jshort.sklearn.auditing import Audit, audit
 from jshort.sklearn.columns import NuisanceEstimator
-from jshort.sklearn.threads import blas_for
 from jshort.sklearn.training import Training
 from jshort.subspaces.reading import factorize
 from jshort.sweeps.grid import Grid, Setting
@@ -54,7 +53,7 @@ class Predictor(NuisanceEstimator, abc.ABC):
         weights = check.weights(np.full(len(x), weights) if weights.ndim == 0 else weights)
         check.same_length(X=x, y=targets, sample_weight=weights)
         training = Training(x, targets, subspace, weights.astype(float), np.asarray(y), groups)
-        with jax.enable_x64(True), blas_for(len(x)):
+        with jax.enable_x64(True):
             model = self._train(training)
         # As NumPy arrays, which keep their 64 bits through pickle whatever JAX's options are.
         self.model_ = jax.tree.map(np.array, model)

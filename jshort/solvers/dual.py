@@ -179,7 +179,7 @@ class Dual(Space):
         if self.intercept:
             # An unpenalised intercept makes the coefficients of each fit sum to zero.
             ones, sums = sides["ones"], coef.at[:, t:].add(-on_rows)
-            offset = lapack.solve(ones.T @ solved["ones"], ones.T @ sums)
+            offset = lapack.solve_positive(ones.T @ solved["ones"], ones.T @ sums)
             coef -= solved["ones"] @ offset
             offset = offset.at[:, :t].add(self.target_mean)
         coef = jnp.concatenate([coef, jnp.pad(on_points, ((0, 0), (t, 0)))])

@@ -105,7 +105,7 @@ def conjugate_gradients(
         directions = lapack.qr(guess - previous @ (image.T @ guess))[0]
         image = gram @ directions + ridge * directions
         # Scaled by the inverse curvature, so that each projection is a plain product.
-        scaled = lapack.solve(directions.T @ image, directions.T).T
+        scaled = lapack.solve_positive(directions.T @ image, directions.T).T
         step = scaled.T @ residual
         return i + 1, solution + directions @ step, residual - image @ step, scaled, image
 

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.custom_batching import custom_vmap
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from jshort._jax import eps, identity, precise, pytree, safe_rsqrt
 from jshort.operators import lapack
@@ -30,17 +30,19 @@ class Krylov:
     alphas: Float[Array, "blocks c c"]
     betas: Float[Array, "blocks c c"]
     """βⱼ₋₁ beside αⱼ, so the first is the right-hand side in the basis."""
+    used: Int[Array, ""]
+    """How many blocks were needed, by any of the systems."""
 
     def solve(self, ridge: Array) -> Float[Array, "n c"]:
         """Eliminate from the last block up, so that Yⱼ = −Fⱼ Yⱼ₋₁, and then substitute down."""
         eye = identity(self.alphas)
 
-        def eliminate(schur: Array, block: tuple[Array, Array]) -> tuple[Array, Array]:
-            alpha, beta = block
-            factor = lapack.solve(alpha + ridge * eye - schur, beta)
-            return beta.T @ factor, factor
+        def eliminate(done: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+            (schur, factors), j = state, self.used - 1 - done
+            factor = lapack.solve_positive(self.alphas[j] + ridge * eye - schur, self.betas[j])
+            return self.betas[j].T @ factor, factors.at[j].set(factor)
 
-        _, factors = jax.lax.scan(eliminate, 0 * eye, (self.alphas, self.betas), reverse=True)
+        _, factors = jax.lax.fori_loop(0, self.used, eliminate, (0 * eye, 0 * self.betas))
         _, blocks = jax.lax.scan(lambda y, factor: (-factor @ y, -factor @ y), -eye, factors)
         return jnp.einsum("jc,jn->nc", blocks.reshape(-1, len(eye)), self.basis)
 
@@ -57,12 +59,12 @@ def lanczos(gram: Gram, rhs: Float[Array, "n c"], least: Array, capacity: int) -
         floor = jax.vmap(Gram.mean_diagonal, (axes,), axis_size=size)(gram) * eps(rhs)
         rhs, least = jnp.broadcast_to(rhs, (size, *rhs.shape[-2:])), least.min()
         krylov = _iterate(lambda v: multiply(gram, v), rhs, least, floor, capacity)
-        return krylov, jax.tree.map(lambda _: True, krylov)
+        return krylov, Krylov(True, True, True, False)  # pyright: ignore[reportArgumentType]
 
     @custom_vmap
     def single(gram: Gram, rhs: Array, least: Array) -> Krylov:
         krylov, _ = batched(1, [False], gram, rhs, least)
-        return jax.tree.map(lambda a: a[0], krylov)
+        return Krylov(krylov.basis[0], krylov.alphas[0], krylov.betas[0], krylov.used)
 
     single.def_vmap(batched)
     return single(gram, rhs, least)
@@ -86,7 +88,8 @@ def _iterate(
     eye, put = jnp.eye(c, dtype=dtype)[None], jax.lax.dynamic_update_slice_in_dim
 
     def extend(state: tuple) -> tuple:
-        j, _, krylov, v, previous, beta, schur, residual = state
+        _, krylov, v, previous, beta, schur, residual = state
+        j = krylov.used
         basis = put(krylov.basis, v, j * c, 1)
         image = multiply(v) - beta @ previous
         alpha = v @ image.mT
@@ -108,20 +111,22 @@ def _iterate(
         turn, news, vt = lapack.svd(r)
         coupling = news[..., None] * vt
         # The residual for the least ridge is the next block times this, by an LDLᵀ recurrence.
-        lower = lapack.solve(alpha + least * eye - schur, coupling.mT).mT
+        lower = lapack.solve_positive(alpha + least * eye - schur, coupling.mT).mT
         residual = -lower @ residual
         unsolved = jnp.sum(residual**2, axis=1).max(axis=1, keepdims=True) > accuracy(rhs) ** 2
         # Once nothing new is left, QR makes up directions that the basis already has.
         live = unsolved & (news > floor[:, None] + 100 * eps(v) * news[:, :1])
         following, coupling = (jnp.where(live[..., None], a, 0) for a in (turn.mT @ q, coupling))
-        krylov = Krylov(
-            basis, put(krylov.alphas, alpha[:, None], j, 1), put(krylov.betas, beta[:, None], j, 1)
+        alphas, betas = (
+            put(krylov.alphas, alpha[:, None], j, 1),
+            put(krylov.betas, beta[:, None], j, 1),
         )
-        return j + 1, live.any(), krylov, following, v, coupling, lower @ coupling.mT, residual
+        krylov = Krylov(basis, alphas, betas, j + 1)
+        return live.any(), krylov, following, v, coupling, lower @ coupling.mT, residual
 
     first, start = lapack.qr(rhs)
     squares, zeros = jnp.sum(start**2, 1, keepdims=True), jnp.zeros((systems, blocks, c, c), dtype)
-    empty = Krylov(jnp.zeros((systems, blocks * c, n), dtype), zeros, zeros)
+    empty = Krylov(jnp.zeros((systems, blocks * c, n), dtype), zeros, zeros, jnp.array(0))
     residual = start * safe_rsqrt(squares, squares > 0)
-    state = (0, True, empty, first.mT, 0 * first.mT, start, zeros[:, 0], residual)
-    return jax.lax.while_loop(lambda s: s[1] & (s[0] < blocks), extend, state)[2]
+    state = (True, empty, first.mT, 0 * first.mT, start, zeros[:, 0], residual)
+    return jax.lax.while_loop(lambda s: s[0] & (s[1].used < blocks), extend, state)[1]

@@ -6,11 +6,12 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jaxtyping import Float
 
 from jshort._blocks import block_rows, split
-from jshort._jax import compiled, pytree
+from jshort._jax import compiled, constant, namespace, pytree
 from jshort.solvers.limits import FEATURES, check_dense
 from jshort.solvers.space import Sample, centre, root_weights
 
@@ -30,18 +31,21 @@ class Moments:
 
     @classmethod
     def of(cls, features: Float[Array, "n p d"], sample: Sample) -> "Moments":
-        n, p, d = features.shape
-        weights = jnp.ones(n, features.dtype) if sample.weights is None else sample.weights
-        values = jnp.hstack([sample.targets.reshape(n, -1), sample.columns])
+        """In NumPy if all the arrays are NumPy's."""
+        (n, p, d), xp = features.shape, namespace(features, sample)
+        weights = xp.ones(n, features.dtype) if sample.weights is None else sample.weights
+        values = xp.hstack([sample.targets.reshape(n, -1), sample.columns])
         value_mean, values = centre(values, sample.weights)
+
         # Centring exactly would take another pass. From a nearby origin, little is left to cancel.
-        origin = jax.lax.stop_gradient(features[0] + jnp.mean(features[:64] - features[:1], axis=0))
+        origin = constant(features[0] + xp.mean(features[:64] - features[:1], axis=0))
         scale, weight = root_weights(weights)[:, None], weights.sum()
-        features = (features - origin[None]) * scale[:, None]
-        sums = jnp.einsum("npd,nv->pdv", features, jnp.hstack([values, scale]))
-        shift = sums[..., -1] / jnp.where(weight > 0, weight, 1)
+        features = features - origin[None]
+        features *= scale[:, None]
+        sums = xp.tensordot(features, xp.hstack([values, scale]), (0, 0))
+        shift = sums[..., -1] / xp.where(weight > 0, weight, 1)
         return cls(
-            count=jnp.sum(weights > 0, dtype=weights.dtype),
+            count=xp.sum(weights > 0, dtype=weights.dtype),
             weight=weight,
             feature_mean=origin + shift,
             value_mean=value_mean,
@@ -132,6 +136,8 @@ class Moments:
 
 def scatter(rows: Float[Array, "n d"]) -> Float[Array, "d d"]:
     """rowsᵀ rows. XLA has no symmetric product, so a wide one is built from its upper blocks."""
+    if isinstance(rows, np.ndarray):
+        return rows.T @ rows
     panels = jnp.array_split(rows.T, min(max(rows.shape[1] // 240, 1), 4))
     upper = [[a @ b.T for b in panels[i:]] for i, a in enumerate(panels)]
     return jnp.block([[upper[j][i - j].T for j in range(i)] + row for i, row in enumerate(upper)])

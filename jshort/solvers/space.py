@@ -5,11 +5,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Float
 
-from jshort._jax import pytree
+from jshort._jax import constant, namespace, pytree
 from jshort.kernels.base import Kernel, Rows
 from jshort.kernels.expansion import Expansion
 from jshort.operators.spectral import Spectrum
@@ -63,16 +62,18 @@ def centre(values: Array, weights: Array | None) -> tuple[Array, Array]:
 
     Measuring from a row that counts makes a constant column exactly zero.
     """
-    origin = jax.lax.stop_gradient(values[0 if weights is None else weights.argmax()])[None]
-    weights = jnp.ones(len(values), values.dtype) if weights is None else weights
-    shifted, total = values - origin, weights.sum()
-    mean = jnp.tensordot(weights, shifted, 1)[None] / jnp.where(total > 0, total, 1)
-    scale = jnp.expand_dims(root_weights(weights), range(1, values.ndim))
+    xp = namespace(values, weights)
+    origin = constant(values[0 if weights is None else weights.argmax()])[None]
+    shares = xp.ones(len(values), values.dtype) if weights is None else weights
+    shifted, total = values - origin, shares.sum()
+    mean = xp.tensordot(shares, shifted, 1)[None] / xp.where(total > 0, total, 1)
+    scale = xp.expand_dims(root_weights(shares), tuple(range(1, values.ndim)))
     return (origin + mean)[0], (shifted - mean) * scale
 
 
 def root_weights(weights: Array) -> Array:
-    return jnp.where(weights == 0, 0, jnp.sqrt(jnp.where(weights == 0, 1, weights)))
+    xp = namespace(weights)
+    return xp.where(weights == 0, 0, xp.sqrt(xp.where(weights == 0, 1, weights)))
 
 
 class Space(abc.ABC):

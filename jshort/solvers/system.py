@@ -14,6 +14,8 @@ from jshort.solvers.gram import Gram
 
 Inverse = Callable[[Array], Array]
 """A pytree that applies (G + λI)⁻¹ to columns. It is never differentiated."""
+FEW_OUTPUTS = 3
+"""So many Cholesky factors take the memory of an eigendecomposition, and far less time."""
 
 
 def tolerance(array: Array) -> float:
@@ -39,13 +41,26 @@ def solve(gram: Gram, ridge: Array, inverse: Inverse, rhs: Array) -> tuple[Array
 
 
 def factorise(gram: Gram, ridge: Array) -> Inverse:
-    matrix, coupling = gram.left_factor(), gram.coupling
-    if coupling is not None:
-        (w, u), (v, q) = lapack.eigh(matrix), lapack.eigh(coupling)
-        return Partial(_kronecker_solve, u, q, jnp.kron(w, v) + ridge)
+    """With a coupling B = Q diag(v) Qᵀ, the outputs along Q are separate systems vⱼK + λI."""
+    matrix = gram.left_factor()
+    if gram.coupling is None:
+        return _cholesky(matrix, ridge)
+    v, q = lapack.eigh(gram.coupling)
+    if len(v) <= FEW_OUTPUTS:
+        return Partial(_by_output, q, jax.lax.map(lambda s: _cholesky(s * matrix, ridge), v))
+    w, u = lapack.eigh(matrix)
+    return Partial(_kronecker_solve, u, q, jnp.kron(w, v) + ridge)
+
+
+def _cholesky(matrix: Array, ridge: Array) -> Inverse:
     # The matrix is symmetric, and its transpose is already in LAPACK's column order.
-    shifted = (matrix + ridge * identity(matrix)).T
-    return Partial(lapack.cholesky_solve, lapack.cholesky(shifted))
+    return Partial(lapack.cholesky_solve, lapack.cholesky((matrix + ridge * identity(matrix)).T))
+
+
+def _by_output(q: Array, inverses: Inverse, rhs: Array) -> Array:
+    turned = jnp.einsum("pq,npc->qnc", q, rhs.reshape(-1, len(q), rhs.shape[1]))
+    solved = jax.lax.map(lambda pair: pair[0](pair[1]), (inverses, turned))
+    return jnp.einsum("pq,qnc->npc", q, solved).reshape(rhs.shape)
 
 
 def _kronecker_solve(left: Array, right: Array, eigenvalues: Array, rhs: Array) -> Array:

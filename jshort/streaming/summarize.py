@@ -14,10 +14,12 @@ from jax.experimental.multihost_utils import process_allgather
 from jax.sharding import Mesh, PartitionSpec
 
 from jshort import _checks as check
-from jshort._jax import compiled
+from jshort._jax import compiled, in_transform
 from jshort._progress import Progress, reporting
 from jshort.kernels.base import Kernel
+from jshort.kernels.standard import Linear
 from jshort.ridge.task import Task
+from jshort.solvers.limits import FEATURES, check_dense
 from jshort.solvers.moments import Moments
 from jshort.solvers.nystrom import Landmarks, Nystrom
 from jshort.solvers.primal import Features
@@ -155,8 +157,21 @@ def _features(task: Task, landmarks: Array | None) -> Features:
     return Landmarks.of(task.kernel, landmarks.reshape(-1, *task.x.shape[1:]), task.dtype)
 
 
-@compiled("mesh")
 def _moments(features: Features, task: Task, mesh: Mesh | None) -> Moments:
+    """Rows that are their own features stay in NumPy, whose symmetric product is twice as fast."""
+    own = type(features) is Features and type(features.kernel) is Linear
+    if not own or mesh is not None or jax.default_backend() != "cpu" or in_transform(task):
+        return _on_devices(features, task, mesh)
+    rows = features(jax.device_get(task.x), task.dtype)
+    check_dense(rows.shape[-1], task.dtype, FEATURES)
+    return Moments.of(rows, jax.device_get(_sample(task.replace(x=np.zeros((len(rows), 0))))))
+
+
+_sample = compiled()(Task.sample)
+
+
+@compiled("mesh")
+def _on_devices(features: Features, task: Task, mesh: Mesh | None) -> Moments:
     if mesh is None:
         return features.moments(task.sample())
 

@@ -12,6 +12,7 @@ from jaxtyping import Bool, Float
 
 from jshort._blocks import concatenate, pad
 from jshort._jax import compiled, eps, poison, program, pytree, static
+from jshort._threads import blas_for
 from jshort.diagnostics.leakage import Design
 from jshort.ridge.task import Task
 from jshort.solvers.primal import Primal
@@ -94,10 +95,10 @@ class Plan:
         return concatenate(results, len(self.folds.test))
 
     def score(self, ridges: Array, chunks: Chunks, tick: Callable[[], None]) -> Scores:
-        scores = [
-            self._score(self.held_out(r, chunks, tick)) for r in pieces(ridges, chunks.ridges)
-        ]
-        return concatenate(scores, len(ridges))
+        # A Krylov basis gives LAPACK only thin blocks.
+        with blas_for(0 if chunks.capacity else len(self.task.x)):
+            each = (self.held_out(r, chunks, tick) for r in pieces(ridges, chunks.ridges))
+            return jax.block_until_ready(concatenate(list(map(self._score, each)), len(ridges)))
 
     def pieces_of_work(self, ridges: int, chunks: Chunks) -> int:
         return -(-ridges // chunks.ridges) * -(-len(self.folds.test) // chunks.folds)

@@ -2,16 +2,21 @@
 
 import functools
 from contextlib import AbstractContextManager
-
-from threadpoolctl import ThreadpoolController
+from typing import Any
 
 SMALL = 1200
 """The side of a matrix up to which a second thread gains less than it then costs."""
 
 
-def blas_for(size: int) -> AbstractContextManager:
+def blas_for(size: float) -> AbstractContextManager:
     """One BLAS thread for small matrices: woken threads spin on, and take cores from XLA."""
     return _controller().limit(limits=1 if size <= SMALL else None, user_api="blas")
 
 
-_controller = functools.cache(ThreadpoolController)
+@functools.cache
+def _controller() -> Any:
+    # JAX calls SciPy's LAPACK, and a controller sees only the libraries that are loaded.
+    import scipy.linalg  # noqa: F401
+    import threadpoolctl
+
+    return threadpoolctl.ThreadpoolController()
