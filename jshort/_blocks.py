@@ -71,8 +71,8 @@ def map_rows(fn: Callable[[Any], Any], rows: Any, most: int, unroll: int = 1) ->
 
 
 def map_rows_on_host(fn: Callable[[Any], Array], rows: np.ndarray, most: int) -> Any:
-    """`map_rows` for a compiled `fn`, which meets three shapes however many rows there are."""
-    size = next(size for size in (1, 32, most) if size >= min(len(rows), most))
+    """`map_rows` for a compiled `fn`, which meets four shapes however many rows there are."""
+    size = min(most, next((size for size in (1, 32, 512) if size >= len(rows)), most))
     results = [fn(pad(rows[i : i + size], size)) for i in range(0, len(rows), size)]
     values = concatenate(results, len(rows))
     return values if is_traced(values) else np.asarray(values)
