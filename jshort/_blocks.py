@@ -37,6 +37,12 @@ def pad(array: Any, size: int) -> Any:
     return xp.concatenate([array, xp.repeat(array[-1:], size - len(array), axis=0)])
 
 
+def padded_range(start: int, size: int, n: int) -> tuple[Any, np.ndarray]:
+    """`size` of `n` rows from `start`, the last repeated if they run out, and which are real."""
+    rows = np.arange(start, start + size)
+    return slice(start, start + size) if rows[-1] < n else np.minimum(rows, n - 1), rows < n
+
+
 def split(rows: Any, most: int) -> Any:
     """Stack rows into equal blocks of at most `most`, padding the last."""
     blocks = -(-length(rows) // most)

@@ -43,8 +43,12 @@ def rows(name: str, value: Any, ndim: tuple[int, ...] | None = None) -> Any:
 
 
 def rows_like(name: str, value: Any, shape: tuple[int, ...], dtype: Any) -> Array:
-    """New inputs for a model whose training rows had this shape. (n,) and (n, 1) are alike."""
-    array = rows(name, value)
+    """New inputs for a model whose training rows had this shape."""
+    return shaped_like(name, rows(name, value), shape, dtype)
+
+
+def shaped_like(name: str, array: Any, shape: tuple[int, ...], dtype: Any) -> Array:
+    """`rows_like`, for values that are known to be finite. (n,) and (n, 1) are alike."""
     if array.shape[1:] != shape:
         if {array.shape[1:], shape} != {(), (1,)}:
             raise ValueError(

@@ -107,7 +107,10 @@ def _follow_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
         return outside(y @ h - a @ y) + (x - y) * weights
 
     def solve(operator: Callable[[Array], Array], rhs: Array) -> Array:
-        return cg(operator, rhs, tol=10 * eps(v), M=lambda x: x / weights)[0]
+        """NaN without a gap at the cut. `cg` does not say whether it converged."""
+        x, _ = cg(operator, rhs, tol=10 * eps(v), M=lambda x: x / weights)
+        error = jnp.linalg.norm((operator(x) - rhs) / weights)
+        return poison(error <= eps(v) ** 0.25 * jnp.linalg.norm(rhs / weights), x)
 
     leaving = jax.lax.custom_linear_solve(operator, outside(pushed), solve, symmetric=True)
     # Tied vectors may turn freely among themselves, so we let them stay.

@@ -52,11 +52,9 @@ class Task:
         sample_weight: Any = None,
     ) -> "Task":
         """Check the user's arguments, and bring the numbers to one dtype."""
-        kernel, x, y = validated(kernel), check.rows("x", x), check.rows("y", y, (1, 2))
+        x, y = check.rows("x", x), check.rows("y", y, (1, 2))
         weights = None if sample_weight is None else check.weights(sample_weight)
         check.same_length(x=x, y=y, sample_weight=weights)
-        if kernel.outputs > 1 and y.shape[1:] != (kernel.outputs,):
-            raise ValueError(f"the kernel has {kernel.outputs} outputs, but y has shape {y.shape}")
         if subspace is None:
             subspace = nothing(len(x))
         if not isinstance(subspace, Subspace):
@@ -73,7 +71,7 @@ class Task:
         dtype = check.float_type(x, y)
         check.survives_cast("x", x, dtype)
         return cls(
-            kernel=kernel,
+            kernel=_checked_kernel(kernel, y),
             x=check.inputs(x, dtype),
             y=check.cast(y, dtype),
             subspace=subspace,
@@ -111,6 +109,10 @@ class Task:
 
     def replace(self, **changes: Any) -> "Task":
         return dataclasses.replace(self, **changes)
+
+    def under(self, kernel: Any) -> "Task":
+        """The same fit with another of the user's kernels."""
+        return self.replace(kernel=_checked_kernel(kernel, self.y))
 
     def take(self, rows: Any) -> "Task":
         """The same fit on some of the rows, given as a slice or as indices."""
@@ -164,6 +166,12 @@ class Task:
             f"{wider}raise the ridge, standardise the features or lower the subspace's "
             f"rank{self._solver.advice()}"
         )
+
+
+def _checked_kernel(kernel: Any, y: Array) -> Kernel:
+    if validated(kernel).outputs > 1 and y.shape[1:] != (kernel.outputs,):
+        raise ValueError(f"the kernel has {kernel.outputs} outputs, but y has shape {y.shape}")
+    return kernel
 
 
 def nothing(n: int) -> Subspace:

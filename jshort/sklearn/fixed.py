@@ -3,7 +3,6 @@
 from typing import Any, Self
 
 from jshort import _checks as check
-from jshort.kernels.base import Kernel
 from jshort.ridge.fitting import fit
 from jshort.ridge.model import Model
 from jshort.sklearn.predictors import Classifier, Predictor, Regressor
@@ -38,13 +37,17 @@ class _Fixed(Predictor):
     def _needs_nuisance_unless(self) -> str | None:
         return None if check.fraction("keep", self.keep) == 1 else "keep=1"
 
-    def _kernel(self, training: Training) -> Kernel:
-        return make_kernel(self.kernel, self.gamma, self.degree, self.coef0, training.x.shape[1])
-
     def _train(self, training: Training) -> Model:
+        kernel = make_kernel(self.kernel, self.gamma, self.degree, self.coef0, training.x.shape[1])
         ridge = check.positive("alpha", self.alpha)
         arguments = training.arguments(self.solver, self.fit_intercept)
-        return fit(self._kernel(training), keep=self.keep, ridge=ridge, **arguments)
+        model = fit(kernel, keep=self.keep, ridge=ridge, **arguments)
+        if isinstance(self, ShortedKernelRidgeClassifier):
+            grid = sweep(
+                kernel, ridges=ridge, keeps=self.keep, cv=training.splits(self.cv), **arguments
+            )
+            self._calibrate(training, grid, grid[0, 0, 0])
+        return model
 
 
 class ShortedKernelRidge(Regressor, _Fixed):
@@ -109,15 +112,3 @@ class ShortedKernelRidgeClassifier(Classifier, _Fixed):
     ) -> Self:
         """As `ShortedKernelRidge.fit`. `groups` keeps each subject's rows in one fold."""
         return self._fit(X, y, sample_weight, nuisance, given, groups)
-
-    def _train(self, training: Training) -> Model:
-        model = super()._train(training)
-        grid = sweep(
-            self._kernel(training),
-            ridges=self.alpha,
-            keeps=self.keep,
-            cv=training.splits(self.cv),
-            **training.arguments(self.solver, self.fit_intercept),
-        )
-        self._calibrate(training, grid, grid[0, 0, 0])
-        return model

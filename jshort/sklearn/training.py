@@ -7,7 +7,7 @@ import numpy as np
 
 from jshort import _checks as check
 from jshort import kernels, solvers
-from jshort._blocks import bucket
+from jshort._blocks import bucket, padded_range
 from jshort.subspaces.base import Subspace
 from jshort.sweeps.folds import make_splits
 
@@ -60,13 +60,12 @@ class Training:
         if isinstance(solver, solvers.Nystrom):
             solver.validate(self.x)
             solver = solvers.Nystrom(solver.points(self.x))
-        size = n if n > MOST_PADDED else bucket(n, 256)
-        rows = slice(None) if size == n else np.minimum(np.arange(size), n - 1)
+        rows, real = padded_range(0, n if n > MOST_PADDED else bucket(n, 256), n)
         return {
             "x": self.x[rows],
             "y": self.y[rows],
             "subspace": None if self.subspace is None else self.subspace.take(rows),
-            "sample_weight": np.pad(self.weights, (0, size - n)),
+            "sample_weight": self.weights[rows] * real,
             "solver": solver,
             "intercept": intercept,
         }

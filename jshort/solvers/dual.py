@@ -170,7 +170,8 @@ class Dual(Space):
         sides = self._sides(basis)
         rhs = jnp.hstack(list(sides.values()))
         solution, residual = solve(self.gram, ridge, inverse, rhs)
-        ok = jnp.all(_norms(residual) <= tolerance(rhs) * _norms(rhs))
+        # The worst prediction is off by about three times the residual.
+        ok = jnp.all(3 * _norms(residual) <= tolerance(rhs) * _norms(rhs))
         ends = list(itertools.accumulate(side.shape[1] for side in sides.values()))
         solved = dict(zip(sides, jnp.split(solution, ends[:-1], axis=1), strict=True))
 
@@ -178,8 +179,9 @@ class Dual(Space):
         offset = jnp.zeros((p, coef.shape[1]), coef.dtype)
         if self.intercept:
             # An unpenalised intercept makes the coefficients of each fit sum to zero.
-            ones, sums = sides["ones"], coef.at[:, t:].add(-on_rows)
-            offset = lapack.solve_positive(ones.T @ solved["ones"], ones.T @ sums)
+            ones = sides["ones"]
+            sums = (ones.T @ coef).at[:, t:].add(-_beyond_rounding(ones, on_rows))
+            offset = lapack.solve_positive(ones.T @ solved["ones"], sums)
             coef -= solved["ones"] @ offset
             offset = offset.at[:, :t].add(self.target_mean)
         coef = jnp.concatenate([coef, jnp.pad(on_points, ((0, 0), (t, 0)))])
@@ -250,6 +252,13 @@ class Dual(Space):
 
 def _concatenate(*rows: Rows) -> Rows:
     return jax.tree.map(lambda *arrays: jnp.concatenate(arrays), *rows)
+
+
+def _beyond_rounding(ones: Array, coef: Array) -> Array:
+    """onesᵀ coef. It is zero for a centred nuisance, and the fit would divide its rounding by λ."""
+    sums = ones.T @ coef
+    rounded = jnp.abs(sums) <= 16 * eps(coef) * _norms(ones)[:, None] * _norms(coef)[None]
+    return sums - stop_gradient(jnp.where(rounded, sums, 0))
 
 
 def _norms(columns: Array) -> Array:

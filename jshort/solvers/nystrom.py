@@ -66,7 +66,7 @@ class Nystrom(Solver):
 
     def space(self, kernel: Kernel, sample: Sample, intercept: bool) -> Space:
         features = Landmarks.of(
-            kernel, self.points(sample.x).reshape(-1, *sample.x.shape[1:]), sample.targets.dtype
+            kernel, self.points(sample.x), sample.x.shape[1:], sample.targets.dtype
         )
         return Primal.over(features, sample, intercept)
 
@@ -79,9 +79,11 @@ class Landmarks(Features):
     """Whether K(L, L) is conditioned well enough to whiten a scatter, which squares it."""
 
     @classmethod
-    def of(cls, kernel: Kernel, points: Array, dtype: Any) -> "Landmarks":
+    def of(
+        cls, kernel: Kernel, points: Array, row_shape: tuple[int, ...], dtype: Any
+    ) -> "Landmarks":
         check_dense(len(points) * kernel.outputs, dtype, FEATURES)
-        anchors = kernel.encode(points, dtype)
+        anchors = kernel.encode(points.reshape(-1, *row_shape), dtype)
         gram = kernel.gram(anchors, anchors)
         # A direction of pure rounding is a harmless faint feature, and a real one is worth keeping.
         values, vectors = Spectrum.of(gram)
@@ -90,7 +92,7 @@ class Landmarks(Features):
         # Centring takes the largest eigenvalue out of the scatter.
         least, second = values.min(where=values > 0, initial=jnp.inf), values[-2:][0]
         mild = eps(gram) * (second / least) ** 2 < 1e-5
-        return cls(kernel, points.shape[1:], anchors, inverse_root(gram, spectrum), mild)
+        return cls(kernel, row_shape, anchors, inverse_root(gram, spectrum), mild)
 
     def __call__(self, x: Array, dtype: Any) -> Array:
         return self._by_row(self.whiten @ self._columns(x, dtype))

@@ -14,6 +14,7 @@ from jax.experimental.multihost_utils import process_allgather
 from jax.sharding import Mesh, PartitionSpec
 
 from jshort import _checks as check
+from jshort._blocks import padded_range
 from jshort._jax import compiled, in_transform
 from jshort._progress import Progress, reporting
 from jshort.kernels.base import Kernel
@@ -118,16 +119,17 @@ def _with_batch(
     x, y, subspace, weights = batch if len(batch) == 4 else [*batch, None]
     if not len(x) or (weights is not None and not np.any(weights)):
         return total
-    task = Task.checked(kernel, x, y, subspace, 1, True, solver, weights)
-    task = task.replace(solver=None)
+    task = Task.checked(kernel, x, y, subspace, 1, True, None, weights)
     if total is None:
+        if solver is not None:
+            solver.validate(task.x)
         features = _features(task, None if solver is None else solver.landmarks)
     else:
         if task.output_shape != total.output_shape:
             raise ValueError(f"y has rows of shape {task.output_shape}, not {total.output_shape}")
         # Waiting keeps a fast reader from queueing every batch in memory.
         dtype, features = jax.block_until_ready(total.moments).weight.dtype, total.features
-        x = check.rows_like("x", task.x, features.row_shape, dtype)
+        x = check.shaped_like("x", task.x, features.row_shape, dtype)
         subspace = united(task.subspace, total.subspace)[0]
         task = task.replace(x=x, y=check.cast(task.y, dtype), subspace=subspace)
     pieces = _pieces(task, 1 if mesh is None else mesh.size)
@@ -144,9 +146,8 @@ def _pieces(task: Task, devices: int) -> Iterator[Task]:
     )
     while start < n:
         size = devices * max(s for s in SIZES if s == SIZES[0] or devices * s <= 1.2 * (n - start))
-        rows = np.arange(start, start + size)
-        taken = slice(start, start + size) if start + size <= n else np.minimum(rows, n - 1)
-        yield task.take(taken).replace(weights=weights[taken] * (rows < n))
+        rows, real = padded_range(start, size, n)
+        yield task.take(rows).replace(weights=weights[rows] * real)
         start += size
 
 
@@ -154,7 +155,7 @@ def _pieces(task: Task, devices: int) -> Iterator[Task]:
 def _features(task: Task, landmarks: Array | None) -> Features:
     if landmarks is None:
         return Features(task.kernel, task.x.shape[1:])
-    return Landmarks.of(task.kernel, landmarks.reshape(-1, *task.x.shape[1:]), task.dtype)
+    return Landmarks.of(task.kernel, landmarks, task.x.shape[1:], task.dtype)
 
 
 def _moments(features: Features, task: Task, mesh: Mesh | None) -> Moments:

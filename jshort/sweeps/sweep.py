@@ -16,7 +16,7 @@ from jshort import _checks as check
 from jshort._jax import in_transform, is_traced
 from jshort._progress import Progress, reporting
 from jshort.diagnostics.leakage import too_few_rows
-from jshort.kernels.base import Kernel, validated
+from jshort.kernels.base import Kernel
 from jshort.operators.effects import is_effect, not_effect
 from jshort.ridge.basis import spanning_vectors
 from jshort.ridge.task import Task
@@ -67,13 +67,11 @@ def sweep(
         memory: About how many bytes to work in on each device, beside the data and the Gram matrix.
         progress: True for a bar, or a function of the chunks done and the total.
     """
-    candidates = tuple(map(validated, kernels if isinstance(kernels, Sequence) else [kernels]))
+    candidates = tuple(kernels) if isinstance(kernels, Sequence) else (kernels,)
     if not candidates:
         raise ValueError("kernels is empty")
-    tasks = [
-        Task.checked(k, x, y, subspace, 1, intercept, solver, sample_weight) for k in candidates
-    ]
-    task = tasks[0]
+    task = Task.checked(candidates[0], x, y, subspace, 1, intercept, solver, sample_weight)
+    tasks = list(map(task.under, candidates))
     penalties = _listed("ridges", check.positive("ridges", ridges, (0, 1)), task)
     folds = make_folds(cv, len(task.x), groups)
     if folds.train is None:

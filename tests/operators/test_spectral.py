@@ -106,3 +106,8 @@ def test_the_leading_span_needs_a_gap_only_at_the_cut(values, rank):
 def test_distinct_leading_eigenvectors_each_have_their_derivative():
     function = jax.jit(lambda a: leading_eigenvectors((a + a.T) / 2, 2))
     check_grads(function, (matrix([0.3, 1, 2, 5]),), order=1, eps=1e-6)
+
+
+def test_without_a_gap_at_the_cut_there_is_no_derivative():
+    push = jax.jvp(lambda a: leading_eigenvectors(a, 1), (jnp.eye(3),), (jnp.ones((3, 3)),))[1]
+    assert np.isnan(push).all()

@@ -184,3 +184,18 @@ def test_what_was_made_in_float64_stays_so_outside_its_scope():
         predictions, [ref.shorted_ridge(ref.rbf(1.5), X, Y, Z, NEW, lam=1e-6)] * 3, atol=1e-7
     )
     assert_allclose(primal, ref.shorted_ridge(ref.linear, X, Y, Z, NEW), atol=1e-10)
+
+
+@pytest.mark.parametrize(("features", "refused"), [(8, False), (2, True)])
+def test_below_its_range_float32_is_still_right_or_is_refused(features, refused, float32):
+    """With eight features the Gram matrix needs no ridge, but the shorting divides by it."""
+    x, y, z, new = ref.table(200, features)
+    labels, lengthscale = np.argsort(np.argsort(z[:, 0])) // 20, features**0.5
+    arguments = kernels.RBF(lengthscale), x, y, subspaces.groups(labels), 0, 1e-6
+    if refused:
+        with pytest.raises(jshort.NumericalError, match="ridge=1e-06 in float32"):
+            jshort.fit(*arguments)
+    else:
+        z = ref.one_hot(labels)
+        expected = ref.shorted_ridge(ref.rbf(lengthscale), x, y, z, new, lam=1e-6)
+        assert_allclose(jshort.fit(*arguments).predict(new), expected, atol=0.01 * y.std())
