@@ -158,8 +158,11 @@ def require(ok: Any, result: T, error: Callable[[], Exception]) -> T:
 
 
 def _as_array(name: str, value: Any) -> Any:
-    if isinstance(value, jax.Array) or is_traced(value):
+    if is_traced(value):
         array = value if isinstance(value, jax.Array) else jnp.asarray(value)
+    elif isinstance(value, jax.Array):
+        # Products of rows with rows have no sharding that an explicit mesh would accept.
+        array = np.asarray(value) if jax.typeof(value).sharding.mesh.explicit_axes else value
     else:
         try:
             array = np.asarray(value)

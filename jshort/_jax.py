@@ -1,49 +1,20 @@
 """The few JAX conventions that every layer shares."""
 
-import dataclasses
+import contextlib
 import functools
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any, ParamSpec, TypeVar, dataclass_transform
+from typing import Any, ParamSpec, TypeVar
 
 import jax
 import jax.core
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.sharding import Mesh
 
 P = ParamSpec("P")
 T = TypeVar("T")
-
-
-def static(*, default: Any = dataclasses.MISSING) -> Any:
-    """Declare a field that is part of the pytree's structure, not a leaf."""
-    return dataclasses.field(default=default, metadata={"static": True})
-
-
-@dataclass_transform(frozen_default=True, field_specifiers=(static, dataclasses.field))
-def pytree(cls: type[T]) -> type[T]:
-    """Make a class a frozen dataclass and a pytree.
-
-    Not with `register_dataclass`: JAX finds two such classes equal if their fields are alike, and
-    `jit` then runs one's program for the other whenever their hashes collide.
-    """
-    fields = dataclasses.fields(dataclasses.dataclass(frozen=True, eq=False)(cls))  # pyright: ignore
-    fixed = [field.name for field in fields if field.metadata.get("static")]
-    leaves = [field.name for field in fields if field.name not in fixed]
-
-    def flatten(node: T) -> tuple[list, tuple]:
-        return [getattr(node, name) for name in leaves], tuple(getattr(node, n) for n in fixed)
-
-    def with_keys(node: T) -> tuple[list, tuple]:
-        children, statics = flatten(node)
-        return list(zip(map(jax.tree_util.GetAttrKey, leaves), children, strict=True)), statics
-
-    def unflatten(statics: tuple, children: Any) -> T:
-        return cls(**dict(zip(fixed + leaves, (*statics, *children), strict=True)))
-
-    jax.tree_util.register_pytree_with_keys(cls, with_keys, unflatten, flatten)
-    return cls
 
 
 def precise(fn: Callable[P, T]) -> Callable[P, T]:
@@ -147,6 +118,25 @@ def namespace(*trees: Any) -> Any:
 def constant(array: Any) -> Any:
     """`stop_gradient`, which leaves a NumPy array as it is."""
     return array if isinstance(array, np.ndarray) else jax.lax.stop_gradient(array)
+
+
+def detached(tree: T) -> T:
+    """With its own copy of each NumPy array, which the user may go on to change."""
+    return jax.tree.map(lambda a: a.copy() if isinstance(a, np.ndarray) else a, tree)
+
+
+def on_host(tree: T) -> T:
+    """With a NumPy copy of each leaf but the random keys, which NumPy cannot hold."""
+    return jax.tree.map(lambda leaf: leaf if is_key(leaf) else np.array(leaf), tree)
+
+
+def is_key(leaf: Any) -> bool:
+    return isinstance(leaf, jax.Array) and jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+
+
+def own_mesh(mesh: Mesh | None) -> AbstractContextManager:
+    """A scope without the mesh that the user has set, since `shard_map` accepts no other."""
+    return contextlib.nullcontext() if mesh is None or in_transform() else jax.set_mesh(None)
 
 
 def eps(array: Any) -> float:

@@ -1,16 +1,27 @@
 """Keep BLAS's threads from competing with XLA's."""
 
+import contextlib
 import functools
-from contextlib import AbstractContextManager
+import threading
+from collections.abc import Iterator
 from typing import Any
 
 SMALL = 1200
 """The side of a matrix up to which a second thread gains less than it then costs."""
 
 
-def blas_for(size: float) -> AbstractContextManager:
+_limited = threading.Lock()
+"""Only its holder sets the limit. Two callers would each restore what the other had set."""
+
+
+@contextlib.contextmanager
+def blas_for(size: float) -> Iterator[None]:
     """One BLAS thread for small matrices: woken threads spin on, and take cores from XLA."""
-    return _controller().limit(limits=1 if size <= SMALL else None, user_api="blas")
+    with contextlib.ExitStack() as stack:
+        if size <= SMALL and _limited.acquire(blocking=False):
+            stack.callback(_limited.release)
+            stack.enter_context(_controller().limit(limits=1, user_api="blas"))
+        yield
 
 
 @functools.cache

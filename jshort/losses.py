@@ -13,7 +13,8 @@ from jaxtyping import Float
 from numpy.typing import ArrayLike
 
 from jshort import _checks as check
-from jshort._jax import poison, precise, pytree
+from jshort._jax import poison, precise
+from jshort._pytree import pytree
 from jshort.diagnostics.leakage import Design
 from jshort.kernels.encoder import Encoder
 from jshort.subspaces.base import Subspace

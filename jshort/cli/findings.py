@@ -48,7 +48,10 @@ def notes(outcome: Outcome) -> list[str]:
     if not tuned.within_budget_:
         lines.append("Warning: no setting meets --max-leakage, so the closest was fitted.")
     if after and after.interval[0] > tuned.max_leakage:
-        lines.append("Warning: on the held-out rows, leakage is clearly over --max-leakage.")
+        lines.append(
+            "Warning: on the held-out rows, leakage is clearly over --max-leakage. Trust that "
+            "figure, since no choice was made on it. More rows, or a smaller budget, may lower it."
+        )
     if after and after.rows < FEW_HELD_OUT:
         lines.append(f"With only {after.rows} held-out rows, the audit is rough.")
     return lines + outcome.notes

@@ -17,7 +17,11 @@ def run_predict(saved: Path, source: Path, missing: str | None, decimal_comma: b
             f"{saved} holds a {type(model).__name__}, which has no column names. "
             "Use a model from `jshort fit`, or open this one with jshort.load"
         )
-    result = model.predict(read(source, say, decimal_comma), missing, say)
+    log: list[str] = []  # held back, so that an error stands alone
+    table = read(source, log.append, decimal_comma, empty_rows=True)
+    result = model.predict(table, missing, log.append)
+    for line in log:
+        say(line)
     result["prediction"] = result["prediction"].map(_as_text)
     result.to_csv(sys.stdout.buffer, index=False, lineterminator="\n")
 

@@ -9,7 +9,8 @@ from jaxtyping import Float
 from numpy.typing import ArrayLike
 
 from jshort import _checks as check
-from jshort._jax import compiled, eps, pytree, safe_rsqrt
+from jshort._jax import compiled, eps, safe_rsqrt
+from jshort._pytree import pytree
 from jshort.operators.spectral import Spectrum, inverse_root
 from jshort.solvers.space import ColumnMoments, centre
 from jshort.subspaces.base import Subspace, Union

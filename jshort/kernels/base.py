@@ -5,6 +5,7 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -13,7 +14,8 @@ from numpy.typing import ArrayLike
 
 from jshort import _checks as check
 from jshort._blocks import block_rows, length, map_rows
-from jshort._jax import compiled, pytree
+from jshort._jax import compiled, detached
+from jshort._pytree import pytree
 
 Rows = Any
 """Inputs as a kernel has encoded them: an array, or a pytree of arrays, with a row for each."""
@@ -93,13 +95,13 @@ class Kernel(abc.ABC):
         return dataclasses.replace(self, **changes)  # pyright: ignore[reportArgumentType]
 
     def __call__(self, x1: ArrayLike, x2: ArrayLike | None = None) -> Array:
-        self.validate()
+        validated(self)
         a = check.rows("x1", x1)
         b = a if x2 is None else check.rows("x2", x2)
         if a[:1].size != b[:1].size:
             raise ValueError(f"the rows of x1 have shape {a.shape[1:]}, those of x2 {b.shape[1:]}")
         dtype = check.float_type(a, b)
-        return _gram(self, check.inputs(a, dtype), check.inputs(b, dtype), dtype)
+        return _gram(self, *detached((check.inputs(a, dtype), check.inputs(b, dtype))), dtype)
 
     def __add__(self, other: "Kernel") -> "Kernel":
         return Sum(self, other) if isinstance(other, Kernel) else NotImplemented
@@ -125,6 +127,11 @@ def kronecker_product(left: Callable[[Array], Array], right: Array, v: Array) ->
 def validated(kernel: Any) -> Kernel:
     if not isinstance(kernel, Kernel):
         raise ValueError(f"kernel must be a kernel, such as kernels.RBF(1.0); got {kernel!r}")
+    if jax.tree_util.all_leaves([kernel]):
+        raise ValueError(
+            f"{type(kernel).__name__} must be a pytree: make it a frozen dataclass, under "
+            "jax.tree_util.register_dataclass"
+        )
     kernel.validate()
     return kernel
 

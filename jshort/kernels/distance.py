@@ -31,7 +31,7 @@ def squared_distances(
         )
         return products - w[0] / 2 * (u - v.T) ** 2
 
-    products = jax.lax.fori_loop(0, cancels * a.shape[1], subtract, products)
+    products = jax.lax.fori_loop(0, jnp.where(cancels, a.shape[1], 0), subtract, products)
     norms = norms_a + norms_b
     return jnp.where(norms - 2 * products <= 8 * eps(a) * norms, 0, norms - 2 * products)
 

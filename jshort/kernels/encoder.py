@@ -4,6 +4,7 @@ Flax and Equinox are looked up among the modules already imported: whoever passe
 networks has imported them, and nobody else needs them.
 """
 
+import inspect
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -12,8 +13,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.tree_util import Partial, all_leaves
 
-from jshort._jax import pytree, static
+from jshort._jax import detached
+from jshort._pytree import pytree, static
+from jshort.kernels.opaque import Opaque
 
 WEIGHT, STATE, CONSTANT = range(3)
 
@@ -32,6 +36,8 @@ class Encoder:
 
     @classmethod
     def of(cls, fn: Any) -> "Encoder":
+        if inspect.ismethod(fn) and (_is_flax(fn.__self__) or not all_leaves([fn.__self__])):
+            fn = Partial(fn.__func__, fn.__self__)
         fn = _map_nodes(_Graph.of, _is_flax, fn)
         leaves, structure = jax.tree.flatten(fn)
         roles = tuple(_roles(fn))
@@ -39,25 +45,31 @@ class Encoder:
             [leaf for leaf, role in zip(leaves, roles, strict=True) if role == wanted]
             for wanted in (WEIGHT, STATE, CONSTANT)
         )
-        return cls(weights, state, tuple(constants), roles, structure, _classes(structure))
+        constants = [Opaque(leaf) if callable(leaf) else leaf for leaf in constants]
+        return cls(
+            *detached((weights, state)), tuple(constants), roles, structure, _classes(structure)
+        )
 
     @property
     def module(self) -> Any:
-        """The callable as it was given, with the current weights."""
-        state = [jax.lax.stop_gradient(leaf) for leaf in self.state]
-        sources = [iter(self.weights), iter(state), iter(self.constants)]
-        fn = self.structure.unflatten([next(sources[role]) for role in self.roles])
-        return _map_nodes(_Graph.merged, lambda node: isinstance(node, _Graph), fn)
+        """The callable with the current weights, in inference mode.
 
-    def __call__(self, *inputs: Array) -> Array:
-        """Run in inference mode. A kernel must depend on its two rows, not on a batch or a key."""
-        fn = self.module
+        A kernel must depend on its two rows alone, not on a batch or a key.
+        """
+        state = [jax.lax.stop_gradient(leaf) for leaf in self.state]
+        constants = (c.unchanged() if isinstance(c, Opaque) else c for c in self.constants)
+        sources = [iter(self.weights), iter(state), constants]
+        fn = self.structure.unflatten([next(sources[role]) for role in self.roles])
+        if "equinox" in sys.modules:
+            fn = sys.modules["equinox"].nn.inference_mode(fn)
+        fn = _map_nodes(_Graph.merged, lambda node: isinstance(node, _Graph), fn)
         for node in jax.tree.leaves(fn, is_leaf=_is_flax):
             if _is_flax(node):
                 node.eval()
-        if "equinox" in sys.modules:
-            fn = sys.modules["equinox"].nn.inference_mode(fn)
-        return fn(*inputs)
+        return fn
+
+    def __call__(self, *inputs: Array) -> Array:
+        return self.module(*inputs)
 
 
 @pytree
@@ -98,7 +110,7 @@ def _is(node: Any, module: str, *names: str) -> bool:
 
 def _roles(node: Any, trainable: bool = True, in_module: bool = False) -> list[int]:
     """The role of each leaf under `node`, in the order of `jax.tree.leaves`."""
-    if jax.tree_util.all_leaves([node]):
+    if all_leaves([node]):
         # A module's Python floats are settings, such as a dropout rate. Elsewhere they are numbers.
         if isinstance(node, jax.Array | np.ndarray | np.generic):
             return [WEIGHT if trainable and jnp.issubdtype(node.dtype, jnp.floating) else STATE]

@@ -13,7 +13,8 @@ from numpy.typing import ArrayLike
 
 from jshort import _checks as check
 from jshort._blocks import block_rows, map_rows, map_rows_on_host
-from jshort._jax import compiled, is_traced, pytree, static, wide_enough
+from jshort._jax import compiled, is_traced, wide_enough
+from jshort._pytree import pytree, static
 from jshort.kernels.base import Kernel, Rows
 
 
@@ -54,10 +55,14 @@ class Expansion:
 
     def __call__(self, x: ArrayLike, shape: tuple[int, ...] | None = None) -> Array:
         """The values at new rows, as (n, *shape) if asked, in the precision of the coefficients."""
-        rows = check.rows_like("x", x, self.row_shape, self.coef.dtype)
+        with wide_enough(self.coef.dtype):
+            rows = check.rows_like("x", x, self.row_shape, self.coef.dtype)
         shape = (len(rows), *(self.offset.shape if shape is None else shape))
         if is_traced(self, rows):
-            return self.evaluate(rows).reshape(shape)
+            # A float64 model keeps its precision inside a transform that is in float32.
+            outside = check.float_type(self.coef)
+            with wide_enough(self.coef.dtype):
+                return self.evaluate(rows).astype(outside).reshape(shape)
         with wide_enough(self.coef.dtype):
             values = map_rows_on_host(self.evaluate, np.asarray(rows), self._block_rows)
             if not is_traced(values) and not (finite := np.isfinite(values)).all():

@@ -8,7 +8,8 @@ from jax import Array
 
 from jshort import _checks as check
 from jshort._blocks import map_rows
-from jshort._jax import as_type, pytree, static
+from jshort._jax import as_type
+from jshort._pytree import pytree, static
 from jshort.kernels.base import Kernel, Rows, Wrapper
 from jshort.kernels.encoder import Encoder
 from jshort.kernels.standard import Linear
@@ -21,7 +22,7 @@ class FeatureMap(Wrapper):
     Args:
         fn: Maps a batch of inputs, of any shape, to features (n, d). The weights of a Flax NNX
             module, an Equinox module or a `jax.tree_util.Partial` are leaves of the kernel, and
-            `kernel.fn.module` gives the object back. Modules run in inference mode.
+            `kernel.fn.module` gives the object back. Modules are in inference mode.
         base: The kernel on the features.
         frozen: Leave the weights alone when `learn` trains the kernel.
         batch_size: The most rows that `fn` is given at once.
@@ -58,13 +59,24 @@ class FeatureMap(Wrapper):
         """`fn(x)`, in batches. Integers, such as tokens, reach `fn` as they are."""
 
         def batch(inputs: Array) -> Array:
-            result = jnp.asarray(as_type(self.fn, dtype)(inputs))
+            try:
+                result = as_type(self.fn, dtype)(inputs)
+            except TypeError as error:
+                error.add_note(
+                    f"The feature map was given a batch of shape {inputs.shape}. It must be "
+                    "written in JAX; vmap a function or module that takes one example."
+                )
+                raise
+            if not hasattr(result, "shape"):
+                raise ValueError(
+                    f"a feature map must return an array, not a {type(result).__name__}"
+                )
             if result.shape[:1] != inputs.shape[:1]:
                 raise ValueError(
                     "a feature map must return one row for each input, but turned shape "
                     f"{inputs.shape} into {result.shape}; vmap a function of one example"
                 )
-            return result.astype(dtype)
+            return jnp.asarray(result, dtype)
 
         # On a CPU, XLA differentiates convolutions several times more slowly inside a loop.
         return map_rows(batch, as_type(x, dtype), self.batch_size, unroll=4)

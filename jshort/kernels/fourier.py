@@ -8,7 +8,7 @@ from jax import Array
 from jaxtyping import Float
 
 from jshort import _checks as check
-from jshort._jax import pytree
+from jshort._pytree import pytree
 from jshort.kernels.base import Kernel
 from jshort.kernels.standard import RBF, Linear, Matern, Stationary
 

@@ -6,7 +6,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from jshort import _checks as check
-from jshort._jax import pytree, symmetric
+from jshort._jax import symmetric
+from jshort._pytree import pytree
 from jshort.kernels.base import Kernel, Rows
 from jshort.kernels.features import FeatureMap
 from jshort.kernels.standard import Linear

@@ -6,7 +6,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from jshort import _checks as check
-from jshort._jax import pytree, safe_rsqrt, static
+from jshort._jax import safe_rsqrt
+from jshort._pytree import pytree, static
 from jshort.kernels.base import Kernel
 from jshort.kernels.distance import absolute_distances, squared_distances
 

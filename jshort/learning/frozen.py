@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from jshort._jax import compiled
+from jshort._jax import compiled, detached
 from jshort.kernels.base import Kernel
 from jshort.kernels.features import FeatureMap
 from jshort.learning.objective import HeldOut
@@ -34,6 +34,7 @@ def encode_once(task: Task, held_out: tuple[HeldOut, ...]) -> tuple[Task, tuple[
 
 def restore(task: Task, problem: Problem, model: Model) -> tuple[Problem, Model]:
     """Make what was learned on features take the original inputs."""
+    task = detached(task)
     kernel = task.kernel.replace(base=problem.task.kernel)
     outer = {"kernel": kernel, "row_shape": task.x.shape[1:]}
     reduction = dataclasses.replace(

@@ -7,7 +7,8 @@ from jaxtyping import Float
 from numpy.typing import ArrayLike
 
 from jshort import _checks as check
-from jshort._jax import compiled, pytree
+from jshort._jax import compiled, detached
+from jshort._pytree import pytree
 from jshort.operators.effects import orthonormalize, soft_projection
 
 
@@ -54,7 +55,7 @@ class ShortingLayer:
                 f"and log_odds, but has shape {directions.shape}"
             )
         dtype = check.float_type(x)
-        return _apply(*(check.cast(a, dtype) for a in (x, directions, log_odds)))
+        return _apply(*(check.cast(a, dtype) for a in (detached(x), directions, log_odds)))
 
     def _arrays(self) -> tuple[Array, Array]:
         """Checked, and unwrapped if they are a framework's parameter objects."""

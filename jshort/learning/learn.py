@@ -2,7 +2,7 @@
 
 import dataclasses
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import jax
@@ -14,8 +14,9 @@ from jaxtyping import Bool, Float, Int
 from numpy.typing import ArrayLike
 
 from jshort import _checks as check
-from jshort._jax import is_traced, program, pytree
+from jshort._jax import is_traced, program
 from jshort._progress import Progress
+from jshort._pytree import pytree
 from jshort.kernels.base import Kernel
 from jshort.learning import frozen
 from jshort.learning.loop import State, default_optimizer, minimise
@@ -131,7 +132,7 @@ def learn(
         train: Any of "strengths" (one number for each part), "effects" (any effect on each
             part), "directions", "ridge" and "kernel". The last two refactorise at every step.
         steps: The most steps to take.
-        optimizer: Any optax optimiser. It sees the loss divided by its first value.
+        optimizer: From optax. It sees the loss divided by its first value.
         loss: A function of the validation predictions and targets, such as one from
             `jshort.losses`. Its mean is minimised. Squared error by default.
         keep: The fixed share to keep when neither strengths nor effects are trained; 0 by default.
@@ -162,7 +163,7 @@ def learn(
         )
         patience = check.count("patience", stop.patience)
 
-    if not isinstance(optimizer, optax.GradientTransformation | None):
+    if optimizer is not None and not hasattr(optimizer, "update"):
         raise ValueError(f"optimizer must be built, as in optax.adam(0.1); got {optimizer!r}")
 
     inner, rows = task, tuple(held_out)
@@ -187,7 +188,9 @@ def learn(
     if peeled:
         problem, model = frozen.restore(task, result.problem, result.model)
         result = dataclasses.replace(result, problem=problem, model=model)
-    return result if is_traced(result) else _reported(result, int(state.step))
+    if not is_traced(result):
+        return _reported(result, int(state.step))
+    return _with_losses(result, lambda a: jnp.where(jnp.arange(steps) < state.step, a, jnp.nan))
 
 
 @program()
@@ -211,8 +214,8 @@ def _reported(result: Result, steps_run: int) -> Result:
     if not result.ok:
         result.removal.solve(result.problem)  # raises if the fit is at fault
         raise ValueError(
-            "the loss is NaN or infinite at the first step. For cross_entropy, targets must be "
-            "one-hot, class indices, or 0 and 1"
+            "the loss is NaN or infinite at the first step. For cross_entropy, the training y must "
+            "be one-hot or 0 and 1, and the validation y the same or class indices"
         )
     if result.limited:
         warnings.warn(
@@ -230,10 +233,11 @@ def _reported(result: Result, steps_run: int) -> Result:
             RuntimeWarning,
             stacklevel=3,
         )
-    losses, stopping_losses = jax.tree.map(
-        lambda a: jax.device_put(np.asarray(a)[:steps_run]) if steps_run < len(a) else a,
-        (result.losses, result.stopping_losses),
-    )
+    return _with_losses(result, lambda a: jax.device_put(np.asarray(a)[:steps_run]))
+
+
+def _with_losses(result: Result, change: Callable[[Array], Array]) -> Result:
+    losses, stopping_losses = jax.tree.map(change, (result.losses, result.stopping_losses))
     return dataclasses.replace(result, losses=losses, stopping_losses=stopping_losses)
 
 

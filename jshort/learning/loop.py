@@ -10,8 +10,10 @@ import optax
 from jax import Array
 from jaxtyping import Bool, Float, Int
 
-from jshort._jax import compiled, is_traced, program, pytree
+from jshort import _checks as check
+from jshort._jax import compiled, is_traced, program
 from jshort._progress import Progress, reporting
+from jshort._pytree import pytree
 
 CHUNK_SECONDS = 0.2
 """About how long the host waits between progress reports, and so for an interrupt."""
@@ -32,7 +34,7 @@ class State:
     best: Any
     best_step: Int[Array, ""]
     losses: Float[Array, " steps"]
-    """NaN for the steps that have not run. Likewise `scores`."""
+    """Zero for the steps that have not run. Likewise `scores`."""
     scores: Float[Array, " steps"]
     diverged: Bool[Array, ""]
 
@@ -101,7 +103,7 @@ def default_optimizer(steps: int) -> optax.GradientTransformation:
 @compiled("optimizer", "steps")
 def _start(objective: Objective, optimizer: optax.GradientTransformation, steps: int) -> State:
     params = objective.initial()
-    unrun = jnp.full(steps, jnp.nan, jax.tree.leaves(params)[0].dtype)
+    unrun = jnp.zeros(steps, jax.tree.leaves(params)[0].dtype)
     zero = jnp.zeros((), jnp.int32)
     # A strong type for every leaf, or the second chunk would compile again.
     moments = jax.tree.map(lambda a: jnp.asarray(a, jnp.asarray(a).dtype), optimizer.init(params))
@@ -131,13 +133,17 @@ def _step(objective: Objective, optimizer: optax.GradientTransformation, state: 
     # The optimiser sees the loss in units of its first value, so its scale changes nothing.
     unit = jnp.where(losses[0] == 0, 1, jnp.abs(losses[0]))
     gradient = jax.tree.map(lambda g: g / unit, gradient)
-    updates, moments = optax.with_extra_args_support(optimizer).update(
-        gradient,
-        state.optimizer,
-        params,
-        value=loss / unit,
-        grad=gradient,
-        value_fn=lambda params: objective(params, i)[0] / unit,
+    with jax.numpy_dtype_promotion("standard"):  # schedules mix integers with floats
+        updates, moments = optax.with_extra_args_support(optimizer).update(
+            gradient,
+            state.optimizer,
+            params,
+            value=loss / unit,
+            grad=gradient,
+            value_fn=lambda params: objective(params, i)[0] / unit,
+        )
+    moments = jax.tree.map(
+        lambda new, old: check.cast(jnp.asarray(new), old.dtype), moments, state.optimizer
     )
     finite = jnp.isfinite(loss) & jnp.isfinite(score)
     better = finite & (score <= scores[state.best_step])

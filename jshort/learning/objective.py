@@ -10,7 +10,8 @@ from jax.lax import stop_gradient
 from jaxtyping import Float
 
 from jshort import _checks as check
-from jshort._jax import compiled, program, pytree, safe_rsqrt, static
+from jshort._jax import compiled, program, safe_rsqrt
+from jshort._pytree import pytree, static
 from jshort.kernels.base import Rows
 from jshort.kernels.encoder import Encoder
 from jshort.learning.removal import Keep, Removal

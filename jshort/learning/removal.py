@@ -18,7 +18,8 @@ from jax.scipy.linalg import solve_triangular
 from jaxtyping import Float
 
 from jshort import _checks as check
-from jshort._jax import compiled, eps, identity, pytree
+from jshort._jax import compiled, eps, identity
+from jshort._pytree import pytree
 from jshort.operators.effects import saturate
 from jshort.operators.recursion import Trajectory, recurse
 from jshort.operators.spectral import rounding

@@ -7,7 +7,8 @@ from jaxtyping import Float
 from numpy.typing import ArrayLike
 
 from jshort import _checks as check
-from jshort._jax import compiled, pytree
+from jshort._jax import compiled
+from jshort._pytree import pytree
 from jshort.learning.objective import HeldOut
 from jshort.losses import Loss
 from jshort.operators.spectral import Spectrum, rounding

@@ -9,7 +9,7 @@ from jaxtyping import Float
 from numpy.typing import ArrayLike
 
 from jshort import _checks as check
-from jshort._jax import compiled, eps, identity, poison, safe_rsqrt, symmetric
+from jshort._jax import compiled, detached, eps, identity, poison, safe_rsqrt, symmetric
 from jshort.operators import lapack
 from jshort.operators.spectral import Matrix, Spectrum, is_symmetric, projector, rounding, slack
 
@@ -74,7 +74,7 @@ def soft_projection(directions: ArrayLike, strengths: ArrayLike) -> Matrix:
     amounts = check.fraction("strengths", strengths, (1,))
     if len(amounts) != vectors.shape[1]:
         raise ValueError(f"directions has {vectors.shape[1]} columns, strengths {len(amounts)}")
-    return _soft_projection(*check.floats(vectors, amounts))
+    return _soft_projection(*detached(check.floats(vectors, amounts)))
 
 
 @compiled()

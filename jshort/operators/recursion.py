@@ -11,7 +11,8 @@ from jaxtyping import Bool, Float
 from numpy.typing import ArrayLike
 
 from jshort import _checks as check
-from jshort._jax import compiled, identity, is_traced, poison, pytree, symmetric
+from jshort._jax import compiled, identity, is_traced, poison, symmetric
+from jshort._pytree import pytree
 from jshort.operators.effects import is_effect, may_be_effect, not_effect, orthonormalize
 from jshort.operators.spectral import (
     Matrix,

@@ -8,7 +8,8 @@ from jax import Array
 from jax.lax import stop_gradient
 from jaxtyping import Float
 
-from jshort._jax import eps, pytree, safe_rsqrt, static
+from jshort._jax import eps, safe_rsqrt
+from jshort._pytree import pytree, static
 from jshort.operators.effects import orthonormalize
 from jshort.operators.spectral import inverse_root, projector, root
 from jshort.solvers.space import Space, Span

@@ -4,7 +4,8 @@ from jax import Array
 from jaxtyping import Bool, Float
 from numpy.typing import ArrayLike
 
-from jshort._jax import poison, pytree, static
+from jshort._jax import poison
+from jshort._pytree import pytree, static
 from jshort.kernels.base import Kernel
 from jshort.kernels.expansion import Expansion
 

@@ -8,7 +8,8 @@ from jaxtyping import Bool, Float
 from numpy.typing import ArrayLike
 
 from jshort import _checks as check
-from jshort._jax import compiled, identity, poison, pytree
+from jshort._jax import compiled, identity, poison
+from jshort._pytree import pytree
 from jshort.diagnostics.dimension import VarianceBound, bounds, traces
 from jshort.kernels.base import Kernel
 from jshort.operators.recursion import Trajectory, squared_norms

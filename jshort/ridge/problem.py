@@ -7,7 +7,8 @@ from jaxtyping import Bool, Float
 from numpy.typing import ArrayLike
 
 from jshort import _checks as check
-from jshort._jax import compiled, poison, pytree, static
+from jshort._jax import compiled, poison
+from jshort._pytree import pytree, static
 from jshort.operators.effects import is_effect, not_effect
 from jshort.operators.recursion import Trajectory, follow
 from jshort.ridge.model import Model

@@ -13,7 +13,8 @@ from jax import Array
 from jax.lax import stop_gradient
 from jaxtyping import Bool, Float
 
-from jshort._jax import identity, pytree, symmetric
+from jshort._jax import identity, symmetric
+from jshort._pytree import pytree
 from jshort.kernels.expansion import Expansion
 from jshort.operators import lapack
 from jshort.operators.effects import is_effect, saturate

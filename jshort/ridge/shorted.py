@@ -9,7 +9,8 @@ from jaxtyping import Float
 from numpy.typing import ArrayLike
 
 from jshort import _checks as check
-from jshort._jax import as_type, compiled, identity, poison, pytree, static, symmetric
+from jshort._jax import as_type, compiled, identity, poison, symmetric
+from jshort._pytree import pytree, static
 from jshort.kernels.base import Kernel, Rows, validated
 from jshort.kernels.expansion import Expansion
 from jshort.operators.effects import is_effect, not_effect

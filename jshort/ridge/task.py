@@ -13,7 +13,8 @@ from jax.lax import stop_gradient
 from jaxtyping import Float
 
 from jshort import _checks as check
-from jshort._jax import in_transform, pytree, static
+from jshort._jax import in_transform
+from jshort._pytree import pytree, static
 from jshort._threads import blas_for
 from jshort.kernels.base import Kernel, validated
 from jshort.ridge.basis import orthonormal_basis, spanning_vectors
@@ -160,11 +161,11 @@ class Task:
             "" if self.dtype == np.float64 else "compute in float64 (`with jax.enable_x64():`), "
         )
         return check.NumericalError(
-            f"the factorisation failed or is too inaccurate at ridge={float(self.ridge):g} in "
-            f"{self.dtype} precision: the ridge is too small for the Gram matrix, the subspace has "
-            "directions too faint to resolve, or the kernel's values are not finite. To mend it, "
-            f"{wider}raise the ridge, standardise the features or lower the subspace's "
-            f"rank{self._solver.advice()}"
+            f"{self._solver.advice()}the solve failed or is too inaccurate at "
+            f"ridge={float(self.ridge):g} in {self.dtype} precision: the ridge is too small for "
+            "the Gram matrix, the subspace has directions too faint to resolve, or the kernel's "
+            f"values are not finite. To mend it, {wider}raise the ridge, standardise the features "
+            "or lower the subspace's rank"
         )
 
 

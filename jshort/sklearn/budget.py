@@ -14,14 +14,12 @@ def choose(grid: Grid, max_leakage: float | None) -> tuple[Setting, bool]:
     """The setting with the least loss within the budget, else the closest; and which it is."""
     if max_leakage is None:
         return grid.best(), True
-    within = grid.within(max_leakage, None if grid.gap is None else allowed_gap(max_leakage))
-    if not within.any():
-        gap = 0 if grid.gap is None else np.asarray(grid.gap)
-        excess = np.maximum(np.asarray(grid.leakage), gap**2 / 4)
+    gap = 0 if grid.gap is None else np.asarray(grid.gap)
+    excess = np.maximum(np.asarray(grid.leakage), gap**2 / 4)
+    if not (within := excess <= max_leakage).any():
         # Among near ties the order is noise, and must not cost accuracy.
-        return grid.least(
-            np.where(excess <= 1.2 * excess.min(), np.asarray(grid.loss), np.inf)
-        ), False
+        near = excess <= 1.2 * excess.min()
+        return grid.least(np.where(near, np.asarray(grid.loss), np.inf)), False
     # Spend no more of the budget than new rows are expected to leave. If sampling error alone
     # is forecast to take it all, stay near the least forecast.
     forecast = np.asarray(grid.forecast)

@@ -1,9 +1,12 @@
 """Tell the features of a table from its nuisance columns."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
+import scipy.sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, validate_data
 
@@ -23,6 +26,16 @@ class NuisanceEstimator(BaseEstimator):
     n_features_in_: int
     feature_names_in_: np.ndarray
     nuisance_positions_: list[int]
+
+    @contextlib.contextmanager
+    def _all_or_nothing(self) -> Iterator[None]:
+        """A fit that fails leaves the estimator as it was."""
+        before = dict(vars(self))
+        try:
+            yield
+        except BaseException:
+            self.__dict__ = before
+            raise
 
     def _read(
         self,
@@ -116,6 +129,8 @@ _ARRAY = {"dtype": np.float64, "ensure_all_finite": False}
 def _table(X: Any) -> Any:
     if isinstance(X, pd.DataFrame):
         return X
+    if scipy.sparse.issparse(X):
+        raise TypeError("X is sparse, but dense data is required. Use X.toarray()")
     table = np.array(X, dtype=object) if isinstance(X, list) else np.asarray(X)
     if table.ndim != 2:
         raise ValueError(f"X must be a table with rows and columns, but has shape {table.shape}")

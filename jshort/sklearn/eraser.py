@@ -11,6 +11,7 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from jshort import _checks as check
+from jshort._jax import on_host
 from jshort._threads import blas_for
 from jshort.kernels.standard import Linear
 from jshort.sklearn.columns import NuisanceEstimator
@@ -77,6 +78,8 @@ class NuisanceEraser(OneToOneFeatureMixin, TransformerMixin, NuisanceEstimator):
         given: Any = None,
     ) -> Self:
         """Add rows. However they are split or sorted, the result is that of one `fit`."""
+        if sample_weight is not None and len(sample_weight) and not np.any(sample_weight):
+            return self
         return self._update(getattr(self, "statistics_", None), X, sample_weight, nuisance, given)
 
     def transform(self, X: Any) -> np.ndarray:
@@ -105,21 +108,21 @@ class NuisanceEraser(OneToOneFeatureMixin, TransformerMixin, NuisanceEstimator):
         self, before: Statistics | None, X: Any, weights: Any, nuisance: Any, given: Any
     ) -> Self:
         unless = None if check.fraction("keep", self.keep) == 1 else "keep=1"
-        x, subspace = self._read(X, nuisance, given, unless, before is None, dtype=FLOATS)
-        dtype = (
-            np.promote_types(x.dtype, np.float32) if before is None else before.moments.weight.dtype
-        )
-        weights = None if weights is None else check.weights(np.asarray(weights))
-        with jax.enable_x64(dtype == np.float64):
-            statistics = summarize(Linear(), Batches(x, np.zeros(len(x), dtype), subspace, weights))
-            statistics = statistics if before is None else before + statistics
-            covariance = np.asarray(statistics.covariances(), float)
-        self.statistics_ = jax.tree.map(np.array, statistics)
-        self.mean_ = self.statistics_.moments.feature_mean[0]
-        scatter = np.asarray(self.statistics_.moments.feature_scatter, float)
-        with blas_for(len(scatter)):
-            erasure = _erasure(covariance, scatter, self.whiten, float(np.finfo(dtype).eps))
-        self.components_, self.filters_ = erasure
+        with self._all_or_nothing():
+            x, subspace = self._read(X, nuisance, given, unless, before is None, dtype=FLOATS)
+            dtype = np.promote_types(x.dtype, np.float32) if before is None else before.dtype
+            weights = None if weights is None else check.weights(np.asarray(weights))
+            with jax.enable_x64(dtype == np.float64):
+                statistics = _summary(Batches(x, np.zeros(len(x), dtype), subspace, weights))
+                statistics = statistics if before is None else before + statistics
+                covariance = np.asarray(statistics.covariances(), float)
+            self.statistics_ = on_host(statistics)
+            self.mean_ = self.statistics_.moments.feature_mean[0]
+            scatter = np.asarray(self.statistics_.moments.feature_scatter, float)
+            _check_range(covariance, scatter, dtype)
+            with blas_for(len(scatter)):
+                erasure = _erasure(covariance, scatter, self.whiten, float(np.finfo(dtype).eps))
+            self.components_, self.filters_ = erasure
         return self
 
     def _erase(self, x: np.ndarray, out: Any) -> Any:
@@ -134,6 +137,24 @@ class NuisanceEraser(OneToOneFeatureMixin, TransformerMixin, NuisanceEstimator):
                 block, np.dot((block - mean) @ filters, taken), out=out[start : start + rows]
             )
         return out
+
+
+def _summary(batches: Batches) -> Statistics:
+    try:
+        with np.errstate(over="ignore", invalid="ignore"):
+            return summarize(Linear(), batches)
+    except ValueError:
+        check.rows("X", batches.x)  # names the row among all of them, not within its batch
+        raise
+
+
+def _check_range(covariance: np.ndarray, scatter: np.ndarray, dtype: np.dtype) -> None:
+    limits, squares = np.finfo(dtype), scatter.diagonal()
+    lost = ~np.isfinite(squares) | (covariance.any(axis=1) & (squares < limits.tiny / limits.eps))
+    if lost.any():
+        raise ValueError(
+            f"column {lost.argmax()} of X is too large or small to square in {dtype}; rescale it"
+        )
 
 
 def _erasure(

@@ -12,6 +12,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 
 from jshort import _checks as check
+from jshort._jax import on_host
 from jshort.ridge.model import Model
 from jshort.sklearn.auditing import Audit, audit
 from jshort.sklearn.columns import NuisanceEstimator
@@ -44,6 +45,15 @@ class Predictor(NuisanceEstimator, abc.ABC):
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
             )
+        with self._all_or_nothing(), jax.enable_x64(True):
+            model = self._train(self._training(X, y, sample_weight, nuisance, given, groups))
+            # As NumPy arrays, which need nothing of JAX's options or devices.
+            self.model_ = on_host(model)
+        return self
+
+    def _training(
+        self, X: Any, y: Any, sample_weight: Any, nuisance: Any, given: Any, groups: Any
+    ) -> Training:
         fewest = 2 if hasattr(self, "cv") else 1
         x, subspace = self._read(
             X, nuisance, given, self._needs_nuisance_unless(), ensure_min_samples=fewest
@@ -52,12 +62,7 @@ class Predictor(NuisanceEstimator, abc.ABC):
         weights = np.asarray(1.0 if sample_weight is None else sample_weight)
         weights = check.weights(np.full(len(x), weights) if weights.ndim == 0 else weights)
         check.same_length(X=x, y=targets, sample_weight=weights)
-        training = Training(x, targets, subspace, weights.astype(float), np.asarray(y), groups)
-        with jax.enable_x64(True):
-            model = self._train(training)
-        # As NumPy arrays, which keep their 64 bits through pickle whatever JAX's options are.
-        self.model_ = jax.tree.map(np.array, model)
-        return self
+        return Training(x, targets, subspace, weights.astype(float), np.asarray(y), groups)
 
     def _scores(self, X: Any) -> np.ndarray:
         check_is_fitted(self, "model_")

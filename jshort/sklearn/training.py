@@ -74,4 +74,4 @@ class Training:
         if hasattr(cv, "split") and not isinstance(cv, str):
             grouped = {} if self.groups is None else {"groups": self.groups}
             cv = cv.split(self.x, self.labels, **grouped)
-        return make_splits(cv, len(self.x), self.groups)
+        return make_splits(5 if cv is None else cv, len(self.x), self.groups)

@@ -1,5 +1,6 @@
 """Estimators that choose their kernel width, ridge and removal to meet a leakage budget."""
 
+import dataclasses
 import warnings
 from collections.abc import Sequence
 from typing import Any, Self
@@ -91,6 +92,7 @@ class _Tuned(Predictor):
             progress=self.progress,
             **training.arguments(self.solver, self.fit_intercept),
         )
+        grid = dataclasses.replace(grid, leakage=grid.levelled)
         best, self.within_budget_ = choose(grid, self.max_leakage)
         if self.max_leakage is not None and not self.within_budget_:
             warnings.warn(shortfall(best, self.max_leakage), BudgetWarning, stacklevel=4)

@@ -1,6 +1,6 @@
 """The exact solver that factorises."""
 
-from jshort._jax import pytree, static
+from jshort._pytree import pytree, static
 from jshort.kernels.base import Kernel
 from jshort.solvers.dual import Dual, stored_size
 from jshort.solvers.limits import MAX_DENSE, check_dense

@@ -15,7 +15,8 @@ from jax.tree_util import Partial
 from jaxtyping import Float
 
 from jshort._blocks import length
-from jshort._jax import eps, pytree, safe_rsqrt, static
+from jshort._jax import eps, safe_rsqrt
+from jshort._pytree import pytree, static
 from jshort.kernels.base import Kernel, Rows
 from jshort.kernels.expansion import Expansion
 from jshort.operators import lapack

@@ -6,7 +6,7 @@ from jax import Array
 from jaxtyping import Float, Int
 
 from jshort._blocks import block_rows, length, map_rows
-from jshort._jax import pytree, static
+from jshort._pytree import pytree, static
 from jshort.kernels.base import Kernel, Rows, kronecker_product
 from jshort.solvers.limits import check_dense
 

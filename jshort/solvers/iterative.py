@@ -10,7 +10,8 @@ from jaxtyping import Float
 
 from jshort import _checks as check
 from jshort._blocks import spread_rows
-from jshort._jax import eps, identity, poison, pytree, safe_rsqrt, static
+from jshort._jax import eps, identity, poison, safe_rsqrt
+from jshort._pytree import pytree, static
 from jshort.kernels.base import Kernel
 from jshort.operators import lapack
 from jshort.solvers.dual import Dual, stored_size
@@ -63,8 +64,8 @@ class CG(Solver):
 
     def advice(self) -> str:
         return (
-            f". Or conjugate gradients did not converge in max_iterations={self.max_iterations}: "
-            "raise that or its rank, or use solvers.Cholesky()"
+            f"conjugate gradients did not converge in max_iterations={self.max_iterations}: raise "
+            "that or its rank, or use solvers.Cholesky(). Or else "
         )
 
 

@@ -13,7 +13,8 @@ from jax import Array
 from jax.custom_batching import custom_vmap
 from jaxtyping import Float, Int
 
-from jshort._jax import eps, identity, precise, pytree, safe_rsqrt
+from jshort._jax import eps, identity, precise, safe_rsqrt
+from jshort._pytree import pytree
 from jshort.operators import lapack
 from jshort.solvers.gram import Gram
 from jshort.solvers.system import accuracy

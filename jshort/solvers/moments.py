@@ -11,7 +11,8 @@ from jax import Array
 from jaxtyping import Float
 
 from jshort._blocks import block_rows, split
-from jshort._jax import compiled, constant, namespace, pytree
+from jshort._jax import compiled, constant, namespace
+from jshort._pytree import pytree
 from jshort.solvers.limits import FEATURES, check_dense
 from jshort.solvers.space import Sample, centre, root_weights
 

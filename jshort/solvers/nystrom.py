@@ -12,7 +12,8 @@ from jaxtyping import Bool, Float
 
 from jshort import _checks as check
 from jshort._blocks import spread_rows
-from jshort._jax import eps, identity, pytree, static
+from jshort._jax import eps, identity
+from jshort._pytree import pytree, static
 from jshort.kernels.base import Kernel, Rows
 from jshort.kernels.expansion import Expansion
 from jshort.operators.spectral import Spectrum, inverse_root

@@ -10,7 +10,8 @@ from jax import Array
 from jax.lax import stop_gradient
 from jaxtyping import Float
 
-from jshort._jax import eps, pytree, static
+from jshort._jax import eps
+from jshort._pytree import pytree, static
 from jshort.kernels.base import Kernel
 from jshort.kernels.expansion import Expansion
 from jshort.operators import lapack

@@ -14,7 +14,8 @@ from jax.tree_util import Partial
 from jaxtyping import Float
 
 from jshort._blocks import aligned_empty
-from jshort._jax import poison, pytree, safe_rsqrt
+from jshort._jax import poison, safe_rsqrt
+from jshort._pytree import pytree
 from jshort.kernels.base import Kernel, Rows
 from jshort.operators import lapack
 from jshort.solvers.dual import Dual

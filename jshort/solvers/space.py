@@ -8,7 +8,8 @@ import jax
 from jax import Array
 from jaxtyping import Bool, Float
 
-from jshort._jax import constant, namespace, pytree
+from jshort._jax import constant, namespace
+from jshort._pytree import pytree
 from jshort.kernels.base import Kernel, Rows
 from jshort.kernels.expansion import Expansion
 from jshort.operators.spectral import Spectrum
@@ -175,7 +176,7 @@ class Solver(abc.ABC):
         return self
 
     def advice(self) -> str:
-        """What else may have gone wrong when a solve fails."""
+        """The likeliest cause of a failed solve, to put before the general ones."""
         return ""
 
 

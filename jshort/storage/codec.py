@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jshort._jax import is_key
 from jshort.kernels.base import Kernel
 from jshort.kernels.encoder import Encoder
 
@@ -75,7 +76,7 @@ class Encoding:
         return {"class": name, "fields": {k: self.encode(v) for k, v in _fields(value).items()}}
 
     def _array(self, array: Any) -> dict:
-        if isinstance(array, jax.Array) and jnp.issubdtype(array.dtype, jax.dtypes.prng_key):
+        if is_key(array):
             return {
                 "key": self._array(jax.random.key_data(array)),
                 "impl": str(jax.random.key_impl(array)),
@@ -173,7 +174,6 @@ def _fields(value: Any) -> dict[str, Any]:
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     from sklearn.utils.validation import check_is_fitted
 
-    # A fit that failed has set other attributes, but neither of these.
     check_is_fitted(value, ["model_", "filters_"], all_or_any=any)
     fields = {k: v for k, v in vars(value).items() if k != "_metadata_request"}
     if callable(fields.get("progress")):

@@ -11,7 +11,8 @@ from jax import Array
 from numpy.typing import ArrayLike
 
 from jshort import _checks as check
-from jshort._jax import compiled, own_precision, pytree, static
+from jshort._jax import compiled, is_key, own_precision
+from jshort._pytree import pytree, static
 from jshort.kernels.base import Kernel
 from jshort.ridge.fitting import prepared
 from jshort.ridge.problem import Problem
@@ -20,7 +21,7 @@ from jshort.solvers.moments import Moments
 from jshort.solvers.primal import Features, Primal
 from jshort.solvers.space import Sample, Solver, Space
 from jshort.subspaces.base import Subspace
-from jshort.subspaces.levels import conversion, scales, united
+from jshort.subspaces.levels import conversion, level_names, scales, united
 
 
 @pytree
@@ -37,6 +38,13 @@ class Statistics:
     """Without its rows."""
     output_shape: tuple[int, ...] = static()
     rows: int = static()
+    coding: str = static(default="")
+    """What the subspace leaves out of `jit`'s cache key, though a sum of statistics needs it."""
+
+    def __post_init__(self) -> None:
+        if isinstance(self.subspace, Subspace):
+            coding = level_names(self.subspace), scales(self.subspace).tolist()
+            object.__setattr__(self, "coding", repr(coding))
 
     @property
     def dtype(self) -> np.dtype:
@@ -100,7 +108,7 @@ class Statistics:
         structure = re.sub("0x[0-9a-f]+", "", str(jax.tree.structure(kernel)))
         digest = hashlib.sha256(f"{structure}{self.output_shape}{self.dtype}".encode())
         for leaf in jax.tree.leaves((kernel, anchors)):
-            if not jnp.issubdtype(jnp.result_type(leaf), jax.dtypes.prng_key):
+            if not is_key(leaf):
                 digest.update(np.asarray(leaf, np.float32).tobytes())
         return digest.digest()
 

@@ -15,7 +15,7 @@ from jax.sharding import Mesh, PartitionSpec
 
 from jshort import _checks as check
 from jshort._blocks import padded_range
-from jshort._jax import compiled, in_transform
+from jshort._jax import compiled, in_transform, on_host, own_mesh
 from jshort._progress import Progress, reporting
 from jshort.kernels.base import Kernel
 from jshort.kernels.standard import Linear
@@ -82,10 +82,11 @@ def summarize(
     solver = _with_points(kernel, solver, None if shared else batches)
     local = None if mesh is None else Mesh(np.array(mesh.local_devices), ("rows",))
     total, count = None, len(batches) if isinstance(batches, Sized) else None
-    with reporting(progress, "Reading rows") as report:
+    with reporting(progress, "Reading rows") as report, own_mesh(mesh):
         for i, batch in enumerate(batches):
             try:
-                total = _with_batch(total, kernel, solver, batch, local)
+                # XLA reads the batch in place, and a loader may refill the same arrays.
+                total = jax.block_until_ready(_with_batch(total, kernel, solver, batch, local))
             except ValueError as error:
                 if total is None:
                     raise
@@ -93,6 +94,8 @@ def summarize(
             report(i + 1, count)
     if total is None:
         raise ValueError("batches has no rows")
+    if mesh is not None and not in_transform(total):
+        total = on_host(total)  # so that later work is not tied to the mesh
     return _over_processes(total) if shared else total
 
 
@@ -127,8 +130,7 @@ def _with_batch(
     else:
         if task.output_shape != total.output_shape:
             raise ValueError(f"y has rows of shape {task.output_shape}, not {total.output_shape}")
-        # Waiting keeps a fast reader from queueing every batch in memory.
-        dtype, features = jax.block_until_ready(total.moments).weight.dtype, total.features
+        dtype, features = total.dtype, total.features
         x = check.shaped_like("x", task.x, features.row_shape, dtype)
         subspace = united(task.subspace, total.subspace)[0]
         task = task.replace(x=x, y=check.cast(task.y, dtype), subspace=subspace)

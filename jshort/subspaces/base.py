@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float
 
-from jshort._jax import pytree
+from jshort._pytree import pytree
 from jshort.solvers.space import Space, Vectors
 
 

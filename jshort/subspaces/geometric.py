@@ -8,7 +8,7 @@ from jaxtyping import Float
 from numpy.typing import ArrayLike
 
 from jshort import _checks as check
-from jshort._jax import pytree, static
+from jshort._pytree import pytree, static
 from jshort.solvers.space import Space, Vectors
 from jshort.subspaces.base import Part, Subspace
 

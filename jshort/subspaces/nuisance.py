@@ -11,7 +11,8 @@ import numpy as np
 from jax import Array
 from jaxtyping import Float, Int
 
-from jshort._jax import eps, identity, poison, pytree, safe_rsqrt, static
+from jshort._jax import eps, identity, poison, safe_rsqrt
+from jshort._pytree import pytree, static
 from jshort.operators.spectral import Spectrum, inverse_root
 from jshort.solvers.space import ColumnMoments, Space, Vectors
 from jshort.subspaces.base import Part, Subspace

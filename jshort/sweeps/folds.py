@@ -9,7 +9,7 @@ from jaxtyping import Bool, Int
 
 from jshort import _checks as check
 from jshort._blocks import bucket
-from jshort._jax import pytree
+from jshort._pytree import pytree
 from jshort.subspaces.reading import factorize
 
 

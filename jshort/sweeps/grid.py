@@ -10,7 +10,8 @@ from jax import Array
 from jaxtyping import Bool, Float
 
 from jshort import _checks as check
-from jshort._jax import own_precision, pytree, static
+from jshort._jax import own_mesh, own_precision
+from jshort._pytree import pytree, static
 from jshort.kernels.base import Kernel
 from jshort.ridge.fitting import prepared
 from jshort.ridge.model import Model
@@ -22,7 +23,10 @@ if TYPE_CHECKING:
 
 
 class Setting(NamedTuple):
-    """One cell of a grid. `keep` is None in a sweep over cores, where `position[2]` is the core."""
+    """One cell of a grid: its `position`, `kernel`, `ridge`, `keep`, `loss`, `leakage` and `gap`.
+
+    `keep` is None in a sweep over cores, where `position[2]` is the core.
+    """
 
     position: tuple[int, int, int]
     kernel: Kernel
@@ -40,6 +44,8 @@ class Grid:
     Attributes:
         loss: The mean squared error of the pooled out-of-fold predictions.
         leakage: Their `jshort.leakage`, or None if there is no nuisance to measure against.
+        levelled: The same, with each fold's mean taken from its predictions. Those means hide
+            the leak of a nearly constant model, so `gap` and `forecast` leave them out too.
         gap: The most that a group of 30 rows or more differs from the other rows, in standard
             deviations of the predictions. None if there is no such group.
         forecast: A cautious figure for the leakage on new rows: the unadjusted R², plus the
@@ -51,6 +57,7 @@ class Grid:
     ridges: Float[Array, " ridges"]
     loss: Float[Array, "kernels ridges keeps"]
     leakage: Float[Array, "kernels ridges keeps"] | None
+    levelled: Float[Array, "kernels ridges keeps"] | None
     gap: Float[Array, "kernels ridges keeps"] | None
     forecast: Float[Array, "kernels ridges keeps"] | None
     nu: Array | None
@@ -78,26 +85,26 @@ class Grid:
 
     def best(self, max_leakage: float | None = None, max_gap: float | None = None) -> Setting:
         """The setting with the least loss among those within the budgets. It raises if none is."""
-        within = self.within(max_leakage, max_gap)
+        within = self._within(max_leakage, max_gap)
         if not within.any():
             gap = "" if max_gap is None else f" and the least gap {self._measured('gap').min():.3g}"
             raise ValueError(
                 "no setting is within the budget: the least leakage is "
-                f"{self._measured('leakage').min():.3g}{gap}. Try cross_fit=True, a smoother "
+                f"{self._worst_leakage().min():.3g}{gap}. Try cross_fit=True, a smoother "
                 "kernel or a larger budget"
             )
         return self.least(np.where(within, np.asarray(self.loss), np.inf))
 
-    def within(self, max_leakage: float | None = None, max_gap: float | None = None) -> np.ndarray:
-        """Which settings meet the budgets."""
+    def _within(self, max_leakage: float | None, max_gap: float | None) -> np.ndarray:
         within = np.ones(self.loss.shape, bool)
-        for name, budget in (("leakage", max_leakage), ("gap", max_gap)):
-            if budget is not None:
-                within &= self._measured(name) <= check.positive(f"max_{name}", budget, zero=True)
+        if max_leakage is not None:
+            within &= self._worst_leakage() <= check.positive("max_leakage", max_leakage, zero=True)
+        if max_gap is not None:
+            within &= self._measured("gap") <= check.positive("max_gap", max_gap, zero=True)
         return within
 
     def least(self, score: np.ndarray) -> Setting:
-        """The setting with the least of any score that has the grid's shape."""
+        # The setting with the least of any score that has the grid's shape.
         i, j, k = np.unravel_index(np.nanargmin(score), self.loss.shape)
         return self[int(i), int(j), int(k)]
 
@@ -146,7 +153,8 @@ class Grid:
         """The indices of the test rows, and a setting's out-of-fold predictions for them."""
         plan, chunks = self._plan(setting), self.chunks[setting.position[0]]
         ridges = np.full(chunks.ridges, setting.ridge, plan.task.dtype)
-        predictions = np.asarray(plan.held_out(jnp.asarray(ridges), chunks, lambda: None)[0])
+        with own_mesh(plan.mesh):
+            predictions = np.asarray(plan.held_out(jnp.asarray(ridges), chunks, lambda: None)[0])
         pooled = np.asarray(plan.pooled(jnp.asarray(predictions[:, 0]))[0])[:, setting.position[2]]
         real, rows = np.ravel(plan.folds.real), np.ravel(plan.folds.test)
         order = np.flatnonzero(real)[np.argsort(rows[real], kind="stable")]
@@ -158,6 +166,9 @@ class Grid:
         task = self.plan.task
         task = task.replace(kernel=setting.kernel, ridge=np.asarray(setting.ridge, task.dtype))
         return dataclasses.replace(self.plan, task=task)
+
+    def _worst_leakage(self) -> np.ndarray:
+        return np.maximum(self._measured("leakage"), self._measured("levelled"))
 
     def _measured(self, name: str) -> np.ndarray:
         if self.leakage is None:

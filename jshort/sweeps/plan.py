@@ -11,12 +11,12 @@ from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Bool, Float
 
 from jshort._blocks import concatenate, pad
-from jshort._jax import compiled, eps, poison, program, pytree, static
+from jshort._jax import compiled, own_mesh, poison, program
+from jshort._pytree import pytree, static
 from jshort._threads import blas_for
 from jshort.diagnostics.leakage import Design
 from jshort.ridge.task import Task
 from jshort.solvers.primal import Primal
-from jshort.solvers.space import centre
 from jshort.subspaces.base import Subspace
 from jshort.sweeps import cross_fit
 from jshort.sweeps.folds import Folds
@@ -27,6 +27,7 @@ from jshort.sweeps.leave_one_out import leave_one_out
 class Scores(NamedTuple):
     loss: Float[Array, "ridges settings"]
     leakage: Float[Array, "ridges settings"] | None
+    levelled: Float[Array, "ridges settings"] | None
     gap: Float[Array, "ridges settings"] | None
     forecast: Float[Array, "ridges settings"] | None
     nu: Float[Array, "ridges k t"] | None
@@ -96,7 +97,7 @@ class Plan:
 
     def score(self, ridges: Array, chunks: Chunks, tick: Callable[[], None]) -> Scores:
         # A Krylov basis gives LAPACK only thin blocks.
-        with blas_for(0 if chunks.capacity else len(self.task.x)):
+        with blas_for(0 if chunks.capacity else len(self.task.x)), own_mesh(self.mesh):
             each = (self.held_out(r, chunks, tick) for r in pieces(ridges, chunks.ridges))
             return jax.block_until_ready(concatenate(list(map(self._score, each)), len(ridges)))
 
@@ -107,6 +108,7 @@ class Plan:
     def _score(self, held_out: Predictions) -> Scores:
         task, rows, weights = self.task, self.folds.test.ravel(), self._weights().ravel()
         targets, shares = task.y[rows].reshape(len(rows), 1, -1), weights / weights.sum()
+        levels = jnp.repeat(self._levels(task.y), self.folds.test.shape[1], axis=0)[:, None]
         design = None
         if self.nuisance is not None:
             design = Design.of(self.nuisance.take(rows), len(rows), task.dtype, weights)
@@ -115,16 +117,18 @@ class Plan:
             (predictions, nu), ok = self.pooled(item[0]), item[1].all()
             loss = poison(ok, shares @ jnp.mean((predictions - targets) ** 2, axis=2))
             if design is None:
-                return Scores(loss, None, None, None, nu, ok)
+                return Scores(loss, None, None, None, None, nu, ok)
             # Shorting may cancel a prediction down to rounding, which is relative to the target.
-            size = jnp.tile(jnp.abs(targets).max(axis=(0, 1)), len(loss))
-            measured = design.measure(predictions.reshape(len(rows), -1), size)
-            r2, gap = (poison(ok, m.reshape(len(loss), -1)) for m in measured)
-            forecast = jnp.minimum(
-                jnp.max(r2 * self._dilution(predictions), axis=1) + design.chance, 1
+            size = jnp.tile(jnp.abs(targets).max(axis=(0, 1)), 2 * len(loss))
+            both = jnp.hstack([predictions, predictions - levels]).reshape(len(rows), -1)
+            r2, gap = (
+                poison(ok, m.reshape(2, len(loss), -1).max(axis=2))
+                for m in design.measure(both, size)
             )
-            gap = poison(design.contrasts.any(), gap.max(axis=1))
-            return Scores(loss, design.adjusted(r2.max(axis=1)), gap, forecast, nu, ok)
+            leakage, levelled = design.adjusted(r2)
+            gap = jnp.where(design.contrasts.any(), gap[1], jnp.inf)
+            forecast = jnp.minimum(r2[1] + design.chance, 1)
+            return Scores(loss, leakage, levelled, gap, forecast, nu, ok)
 
         return jax.lax.map(score, jax.tree.map(lambda a: a.swapaxes(0, 1), held_out))
 
@@ -133,8 +137,9 @@ class Plan:
         """One ridge's predictions for every setting, and the cross-fitted step if there is one."""
         nu = None
         if self.cross_fit:
-            z = self.unit_nuisance()[self.folds.test]
-            held_out, nu = cross_fit.corrected(held_out, z, self._weights())
+            z, levels = self.unit_nuisance()[self.folds.test], self._levels(self.fitted_task().y)
+            held_out, nu = cross_fit.corrected(held_out - levels[:, None, None], z, self._weights())
+            held_out += levels[:, None, None, : held_out.shape[-1]]
         plain, others = jnp.split(held_out.reshape(-1, *held_out.shape[2:]), [1], axis=1)
         if self.keeps is None:
             return others, nu
@@ -151,21 +156,24 @@ class Plan:
             return self.task
         return cross_fit.with_nuisance_targets(self.task, self.unit_nuisance())
 
-    def _dilution(self, predictions: Array) -> Array | float:
-        """Pooled variance over variance within folds, for each setting and output.
+    def _levels(self, y: Array) -> Float[Array, "folds outputs"]:
+        """The mean of each fold's fitted values, if an intercept ties it to that of `y`.
 
-        Folds' intercepts differ, and in a nearly constant model that noise would hide the leak.
+        It falls as the held-out targets rise. In a nearly constant model that outweighs the rest
+        of the prediction, and would hide its leak.
         """
-        weights = self._weights()
-        if weights.shape[1] == 1:
-            return 1.0
-        by_fold = predictions.reshape(*weights.shape, *predictions.shape[1:])
-        pooled = jnp.sum(centre(predictions, weights.ravel())[1] ** 2, axis=0)
-        within = jnp.sum(jax.vmap(centre)(by_fold, weights)[1] ** 2, axis=(0, 1))
-        return jnp.where(within > eps(within) * pooled, pooled / within, 1)
+        weights, y = self.task.row_weights(), y.reshape(len(y), -1)
+        if not self.task.intercept:
+            return jnp.zeros((len(self.folds.test), y.shape[1]), y.dtype)
+        mean = (weights @ y / weights.sum())[None]
+        weighted = weights[:, None] * (y - mean)
+        if self.folds.train is None:
+            return mean - weighted / (weights.sum() - weights)[:, None]
+        counts = self.folds.train.astype(y.dtype)
+        return mean + counts @ weighted / (counts @ weights)[:, None]
 
     def _weights(self) -> Float[Array, "folds h"]:
-        return self.task.row_weights()[self.folds.test] * self.folds.real
+        return self.task.row_weights()[self.folds.test] * self.folds.real.astype(self.task.dtype)
 
 
 def pieces(tree: Any, size: int) -> Iterator[Any]:

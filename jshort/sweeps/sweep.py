@@ -13,7 +13,7 @@ from jax.sharding import Mesh
 from numpy.typing import ArrayLike
 
 from jshort import _checks as check
-from jshort._jax import in_transform, is_traced
+from jshort._jax import detached, in_transform, is_traced
 from jshort._progress import Progress, reporting
 from jshort.diagnostics.leakage import too_few_rows
 from jshort.kernels.base import Kernel
@@ -70,7 +70,9 @@ def sweep(
     candidates = tuple(kernels) if isinstance(kernels, Sequence) else (kernels,)
     if not candidates:
         raise ValueError("kernels is empty")
-    task = Task.checked(candidates[0], x, y, subspace, 1, intercept, solver, sample_weight)
+    task = detached(
+        Task.checked(candidates[0], x, y, subspace, 1, intercept, solver, sample_weight)
+    )
     tasks = list(map(task.under, candidates))
     penalties = _listed("ridges", check.positive("ridges", ridges, (0, 1)), task)
     folds = make_folds(cv, len(task.x), groups)
@@ -89,7 +91,7 @@ def sweep(
 
     plans = [dataclasses.replace(plan, task=each) for each in tasks]
     scores, chunks = _run(plans, penalties, float(check.positive("memory", memory)), progress)
-    if scores.gap is not None and not is_traced(scores) and np.isnan(np.asarray(scores.gap)).all():
+    if scores.gap is not None and not is_traced(scores) and np.isinf(np.asarray(scores.gap)).all():
         scores = scores._replace(gap=None)
     grid = Grid(candidates, penalties, **scores._asdict(), plan=plan, chunks=chunks)
     check.require(scores.ok, grid, lambda: _failure(grid))
@@ -131,7 +133,7 @@ def _stack(*arrays: Array) -> Array:
 def _listed(name: str, values: Any, task: Task) -> Array:
     if not values.size:
         raise ValueError(f"{name} is empty")
-    return check.cast(values.reshape(-1), task.dtype)
+    return detached(check.cast(values.reshape(-1), task.dtype))
 
 
 def _checked_removal(keeps: Any, cores: Any, task: Task) -> tuple[Array | None, Array | None]:
@@ -143,7 +145,7 @@ def _checked_removal(keeps: Any, cores: Any, task: Task) -> tuple[Array | None, 
     span = jax.eval_shape(lambda task: spanning_vectors(task.space(), task.subspace).span, task)
     stack = check.cast(check.square("cores", cores, 3, span.coef.shape[1]), task.dtype)
     valid = jax.vmap(is_effect)(stack)
-    return None, check.require(valid, stack, lambda: not_effect("cores", stack, "A"))
+    return None, check.require(valid, detached(stack), lambda: not_effect("cores", stack, "A"))
 
 
 def _checked_nuisance(nuisance: Any, subspace: Subspace | None, task: Task) -> Subspace | None:

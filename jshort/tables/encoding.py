@@ -26,7 +26,8 @@ class Numbers:
         known = values.dropna().to_numpy(float)
         median = float(np.median(known)) if len(known) else 0.0
         filled = values.fillna(median).to_numpy(float)
-        scale = float(filled.std()) if np.ptp(filled) else 1.0
+        reach = np.ptp(filled)  # in whose units no square overflows
+        scale = float(reach * (filled / reach).std()) if reach else 1.0
         return dataclasses.replace(self, median=median, mean=float(filled.mean()), scale=scale)
 
     def encode(self, values: pd.Series) -> np.ndarray:

@@ -139,9 +139,9 @@ def check(table: Typed, roles: Roles) -> None:
         raise ValueError("no column is left as a feature. `jshort columns` shows how each is read")
     if len(rows) < FEWEST_ROWS:
         raise ValueError(f"a fit needs {FEWEST_ROWS} usable rows, but there are {len(rows)}")
-    for name in (target, *roles.remove_group, *roles.remove_number):
-        if distinct[name] < 2:
-            raise ValueError(f"column {name!r} has the same value in every usable row")
+    for names in ([target], [*roles.remove_group, *roles.remove_number]):
+        if all(distinct[name] < 2 for name in names):
+            raise ValueError(f"column {names[0]!r} has the same value in every usable row")
     if table.kinds[target] == "categories" and distinct[target] > min(MOST_CLASSES, len(rows) / 2):
         raise ValueError(f"the target {target!r} has {distinct[target]:,} classes, too many to fit")
     for name in roles.remove_group:

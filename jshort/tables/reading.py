@@ -19,10 +19,20 @@ Row = tuple[int, list[str]]
 """The line on which a row starts, and its cells."""
 
 
-def read(path: Path, say: Say, decimal_comma: bool = False) -> pd.DataFrame:
-    """Stripped text, with "" for an empty cell. The index gives each row's place in the file."""
+def read(
+    path: Path, say: Say, decimal_comma: bool = False, empty_rows: bool = False
+) -> pd.DataFrame:
+    """Stripped text, with "" for an empty cell. The index gives each row's place in the file.
+
+    With `empty_rows`, a row among the data whose cells are all empty is kept. A blank line is such
+    a row only in a table of one column.
+    """
     data = path.read_bytes()
-    table = _parquet(path, data) if data.startswith(b"PAR1") else _delimited(path, data, say)
+    table = (
+        _parquet(path, data)
+        if data.startswith(b"PAR1")
+        else _delimited(path, data, say, empty_rows)
+    )
     if table.empty:
         raise ValueError(f"{path} has no rows of data")
     names = [" ".join(name.split()) or f"Unnamed: {i}" for i, name in enumerate(table.columns)]
@@ -58,7 +68,7 @@ def _parquet(path: Path, data: bytes) -> pd.DataFrame:
     return table.set_axis(stored.column_names, axis=1)
 
 
-def _delimited(path: Path, data: bytes, say: Say) -> pd.DataFrame:
+def _delimited(path: Path, data: bytes, say: Say, empty_rows: bool) -> pd.DataFrame:
     text = _decoded(path, data)
     separator = _separator(text)
     rows = list(_rows(text, separator))
@@ -71,9 +81,12 @@ def _delimited(path: Path, data: bytes, say: Say) -> pd.DataFrame:
     (first, header), *body = filled[start:]
     if start:
         say(f"Took line {first} as the header, and skipped the title above it.")
-    if blank := sum(first < line < filled[-1][0] and not any(cells) for line, cells in rows):
-        say(f"Skipped {blank:,} blank row{'s' * (blank > 1)}.")
     _check_rows(first, header, body, separator)
+    blank = [row for row in rows if first < row[0] < filled[-1][0] and not any(row[1])]
+    kept = [row for row in blank if empty_rows and (len(row[1]) > 1 or len(header) == 1)]
+    if skipped := len(blank) - len(kept):
+        say(f"Skipped {skipped:,} blank row{'s' * (skipped > 1)}.")
+    body = sorted(body + kept)
     width = len(header)
     table = pd.DataFrame(
         [cells[:width] + [""] * (width - len(cells)) for _, cells in body],

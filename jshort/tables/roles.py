@@ -127,6 +127,8 @@ def _kind(column: pd.Series, flags: list[str]) -> Kind:
     if {"categories", "remove_group", "subject"} & set(flags):
         return "categories"
     kind = columns.kind_of(column)
+    if "remove_number" in flags and kind == "categories":
+        raise ValueError(f"column {column.name!r} holds text, not numbers. Use --remove-group")
     if {"numbers", "remove_number"} & set(flags):
         return "dates" if kind == "dates" else "numbers"
     if "target" in flags and kind == "dates":

@@ -63,6 +63,28 @@ def test_predictions_are_those_of_the_estimator(example, loans):
     pd.testing.assert_frame_equal(jshort.load("model").predict(loans), printed, check_dtype=False)
 
 
+@pytest.mark.parametrize(
+    ("change", "flags"),
+    [
+        (lambda t: t.assign(debt=1e170 * t.debt, income=t.income + 1e6), []),
+        (lambda t: t.assign(site=t.site.map({"north": 7, "south": 3})), []),
+        (lambda t: t.assign(copy=t.site, same=1), ["--remove-group=copy", "--remove-number=same"]),
+    ],
+)
+def test_units_codes_and_redundant_nuisances_change_nothing(change, flags, example, loans):
+    path = saved(change(loans))
+    assert jshort_command("fit", path, *FLAGS, *flags, "--out=new").exit_code == 0
+    printed = jshort_command("predict", "new", path).stdout
+    pd.testing.assert_frame_equal(table(printed), table(example[1]["predict"].stdout), atol=1e-6)
+
+
+def test_a_row_of_empty_cells_does_not_shift_the_predictions(loans):
+    Path("gap.csv").write_text("income,debt,job\n1,1,nurse\n,,\n\n2,2,nurse\n,,\n", "utf-8")
+    assert "(line 3). Pass --missing" in error_of("predict", "model", "gap.csv")
+    printed = table(jshort_command("predict", "model", "gap.csv", "--missing=drop").stdout)
+    assert list(printed.prediction.isna()) == [False, True, False]
+
+
 def test_fit_tells_the_columns_the_solver_and_a_leak_that_falls(example):
     result = example[1]["fit"]
     assert result.stdout == "" and "Solver: exact" in result.stderr
@@ -142,7 +164,7 @@ def test_predict_keeps_a_row_for_each_row_with_a_missing_value(loans):
         (lambda t: t[["id", "site", "repaid"]], [], "no column is left"),
         (lambda t: t, ["--ignore=site"], "both --remove-group and --ignore"),
         (lambda t: t, ["--remove-group=debt"], "use --remove-number"),
-        (lambda t: t, ["--remove-number=job"], "is not a plain number"),
+        (lambda t: t, ["--remove-number=job"], "Use --remove-group"),
         (lambda t: t, ["--report=absent/page.html"], "there is no folder absent"),
         (lambda t: t, ["--report=table.csv"], "must be different files"),
     ],

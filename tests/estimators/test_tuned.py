@@ -27,7 +27,8 @@ def test_the_held_out_figures_are_those_of_dense_refits():
 
     held_out = np.concatenate([dense(train, X[test]) for train, test in cv.split(X)])
     assert model.loss_ == pytest.approx(np.mean((held_out - Y) ** 2))
-    assert model.leakage_ == pytest.approx(reference.adjusted_r2(held_out, z, given), abs=1e-7)
+    levelled = held_out - np.repeat([Y[train].mean() for train, _ in cv.split(X)], len(X) // 5)
+    assert model.leakage_ == pytest.approx(reference.adjusted_r2(levelled, z, given), abs=1e-7)
     assert_allclose(model.predict(NEW.x), dense(slice(None), NEW.x), atol=1e-7)
 
 
@@ -85,3 +86,16 @@ def test_the_default_widths_follow_the_units_of_the_features():
     plain, scaled = (ShortedKernelRidgeCV().fit(s * X + s, Y, nuisance=SITE) for s in (1, 1e3))
     assert scaled.gamma_ == pytest.approx(plain.gamma_ / 1e6)
     assert_allclose(scaled.predict(1e3 * NEW.x + 1e3), plain.predict(NEW.x + 1), atol=1e-6)
+
+
+def test_a_target_that_is_only_the_nuisance_and_noise_does_not_leak_unseen():
+    for seed in range(6):
+        y = (SITE == "north") + np.random.default_rng(seed).normal(size=len(X))
+        model = tuned().fit(X, y, nuisance=SITE)
+        assert reference.adjusted_r2(model.predict(NEW.x), NEW.site == "north") < 0.1
+
+
+def test_a_nuisance_that_is_the_target_leaves_a_constant_and_the_audit_says_so():
+    model = tuned().fit(X, Y, nuisance=Y)
+    assert_allclose(model.predict(NEW.x), Y.mean())
+    assert "Nothing is left" in str(model.audit(NEW.x, NEW.y, NEW.y))

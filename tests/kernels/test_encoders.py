@@ -161,6 +161,7 @@ def test_the_learned_module_gives_the_features_that_the_model_uses(net, learned)
 def test_a_module_that_comes_back_can_train_on_without_changing_the_kernel():
     kernel, x = kernels.FeatureMap(flax_net()), X.astype(np.float32)
     before, module = arrays(kernel), kernel.fn.module
+    module.train()
     assert not np.array_equal(module(x), module(x))  # dropout is on, and its key advances
     for path, array in arrays(kernel).items():
         assert_array_equal(array, before[path])
@@ -283,3 +284,14 @@ def test_the_layer_learns_a_direction_and_its_strength_inside_a_network(train):
 def test_the_layer_gives_its_effect_inside_a_flax_network():
     layer = jshort.ShortingLayer.init(jax.random.key(0), 4, 1)
     assert_allclose(FlaxShorted(layer).short.effect, layer.effect)
+
+
+def test_the_module_that_comes_back_gives_the_models_features(net):
+    model = jshort.fit(kernels.FeatureMap(net), X, Y, NUISANCE)
+    features = model.kernel.fn.module(X_VAL.astype(np.float32))
+    assert_allclose(features @ model.weights + model.intercept, model.predict(X_VAL), atol=1e-4)
+
+
+def test_a_method_of_a_module_has_its_weights():
+    net = flax_net()
+    assert len(kernels.FeatureMap(net.__call__).fn.weights) == 4

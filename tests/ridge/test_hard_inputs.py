@@ -1,6 +1,9 @@
+import pickle
+
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
@@ -199,3 +202,21 @@ def test_below_its_range_float32_is_still_right_or_is_refused(features, refused,
         z = ref.one_hot(labels)
         expected = ref.shorted_ridge(ref.rbf(lengthscale), x, y, z, new, lam=1e-6)
         assert_allclose(jshort.fit(*arguments).predict(new), expected, atol=0.01 * y.std())
+
+
+def test_a_float64_model_stays_right_through_pickle_and_under_a_float32_jit():
+    x, y, _, new = ref.table()
+    model, new = jshort.fit(kernels.RBF(5.0), x, y, None, ridge=1e-7), new.astype(np.float32)
+    expected = ref.ridge(ref.rbf(5.0), x, y, new.astype(float), 1e-7)
+    with jax.enable_x64(False):
+        assert_allclose(pickle.loads(pickle.dumps(model)).predict(new), expected, atol=1e-5)
+        assert_allclose(jax.jit(model.predict)(new), expected, atol=1e-5)
+
+
+def test_healthy_calls_pass_under_jaxs_strictest_settings():
+    x, y, z, _ = ref.table(d=20)
+    data = kernels.RBF(5.0), x, y, subspaces.covariates(z)
+    with jax.debug_nans(True), jax.numpy_dtype_promotion("strict"):
+        result = jshort.learn(*data, (x, y), steps=3, optimizer=optax.MultiSteps(optax.adam(1), 2))
+        grid = jshort.sweep(*data, ridges=1.0, keeps=1.0, cv=2)
+    assert np.isfinite([*result.losses, grid.loss.item()]).all()

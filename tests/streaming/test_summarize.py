@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 
 import jshort
 from jshort import kernels, solvers, subspaces
+from jshort._blocks import aligned_empty
 from tests import reference as ref
 
 X, Y, Z, NEW = ref.table(n=700, d=6)
@@ -92,3 +93,19 @@ BAD = {
 def test_bad_input_gets_an_error_that_names_the_cause(message):
     with pytest.raises(ValueError, match=message):
         BAD[message]()
+
+
+def test_a_loader_may_refill_the_same_arrays(expected):
+    def refilled():
+        x = aligned_empty((256, 6), X.dtype)
+        for rows in (slice(256), slice(256, 512), slice(512, 700)):
+            x[: len(Y[rows])] = X[rows]
+            yield x[: len(Y[rows])], Y[rows], describe(rows)
+
+    assert_allclose(predict(jshort.summarize(KERNEL, refilled(), SOLVER)), expected, atol=1e-8)
+
+
+def test_statistics_keep_their_origins_and_levels_through_jit(expected):
+    edges, same = (0, 175, 350, 525, 700), jax.jit(lambda statistics: statistics)
+    shards = [same(jshort.summarize(KERNEL, [batch], SOLVER)) for batch in batches(*edges)]
+    assert_allclose(predict(sum(shards)), expected, atol=1e-8)

@@ -27,6 +27,16 @@ def grid():
     return sweep()
 
 
+def levelled(grid, setting):
+    """The held-out predictions, less the mean of the targets that each was trained on."""
+    _, predictions = grid.held_out(setting)
+    folds = grid.plan.folds
+    trained = 1 - np.eye(len(Y)) if folds.train is None else folds.train
+    for rows, test, real in zip(trained, folds.test, folds.real, strict=True):
+        predictions[test[real]] -= np.average(Y, weights=rows)
+    return predictions
+
+
 def test_the_front_is_what_no_setting_beats_and_holds_each_budgets_best(grid):
     table = grid.table()
     points = table[["loss", "leakage"]].to_numpy()
@@ -49,7 +59,7 @@ def test_the_refit_is_the_fit_at_that_setting(grid):
 
 def test_the_gap_is_the_worst_among_groups_large_enough_to_measure(grid):
     setting = grid[1, 1, 5]
-    _, predictions = grid.held_out(setting)
+    predictions = levelled(grid, setting)
     gaps = [
         predictions[g == LABELS].mean() - predictions[g != LABELS].mean() for g in ("few", "many")
     ]
@@ -105,8 +115,8 @@ def test_the_cross_fitted_model_is_the_damped_solution_for_held_out_covariance()
     z, dense = np.linalg.qr(Z - Z.mean(0))[0], ref.rbf(1.0)
     shorted, fitted = np.zeros(200), np.zeros((200, 2))
     for a, b in cv:
-        shorted[b] = ref.shorted_ridge(dense, X[a], Y[a], Z[a], X[b])
-        fitted[b] = ref.ridge(dense, X[a], z[a], X[b], 1.0)
+        shorted[b] = ref.shorted_ridge(dense, X[a], Y[a], Z[a], X[b]) - Y[a].mean()
+        fitted[b] = ref.ridge(dense, X[a], z[a], X[b], 1.0) - z[a].mean(axis=0)
     w, v = np.linalg.eigh((z.T @ fitted + fitted.T @ z) / 2)
     nu = v @ (w / (w**2 + 0.01) * (v.T @ z.T @ shorted))
     expected = ref.shorted_ridge(dense, X, Y, Z, NEW) - ref.ridge(dense, X, z @ nu, NEW, 1.0)
@@ -119,7 +129,9 @@ def test_the_cross_fitted_model_is_the_damped_solution_for_held_out_covariance()
 @pytest.mark.parametrize("cv", [5, "loo"])
 def test_a_mesh_of_several_devices_gives_the_same_grid(cv):
     assert jax.device_count() > 1 or jax.default_backend() != "cpu"
-    whole, sharded = sweep(cv=cv), sweep(cv=cv, mesh=jax.make_mesh((jax.device_count(),), ("any",)))
+    whole, mesh = sweep(cv=cv), jax.make_mesh((jax.device_count(),), ("any",))
+    with jax.set_mesh(mesh):
+        sharded = sweep(cv=cv, mesh=mesh)
     assert_allclose(sharded.loss, whole.loss, rtol=1e-7)
     assert_allclose(sharded.leakage, whole.leakage, atol=1e-7)
     assert_allclose(*(grid.refit(grid.best()).predict(NEW) for grid in (sharded, whole)))
@@ -161,10 +173,23 @@ def test_a_gap_budget_needs_a_group_large_enough_to_measure():
         grid.best(max_gap=0.2)
 
 
-def test_the_forecast_sees_the_leak_of_a_nearly_constant_model():
-    grid = sweep(ridges=[1e5, 1e6], keeps=np.ones(11))
+@pytest.mark.parametrize("cv", [5, "loo"])
+def test_the_folds_means_do_not_hide_the_leak_of_a_nearly_constant_model(cv):
+    grid = sweep(ridges=[1e5, 1e6], keeps=np.ones(11), cv=cv)
     leak = jshort.leakage(grid.refit(grid[1, 1, 0]).predict(X), LABELS)
-    assert grid.leakage[1, 1, 0] < 0.05 < 0.8 * leak < grid.forecast[1, 1, 0]
+    expected = ref.adjusted_r2(levelled(grid, grid[1, 1, 0]), ref.one_hot(LABELS))
+    assert_allclose(grid.levelled[1, 1, 0], expected, rtol=1e-6)
+    assert 0.8 * leak < grid.levelled[1, 1, 0] < grid.forecast[1, 1, 0]
+    with pytest.raises(ValueError, match="no setting is within the budget"):
+        grid.best(max_leakage=0.05)
+
+
+def test_a_grid_keeps_its_own_copy_of_the_rows():
+    y = Y.copy()
+    grid = sweep(y=y)
+    expected = grid.refit(grid.best()).predict(NEW)
+    y *= 2
+    assert_allclose(grid.refit(grid.best()).predict(NEW), expected)
 
 
 @pytest.mark.parametrize(
