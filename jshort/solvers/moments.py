@@ -110,10 +110,16 @@ class Moments:
         )
 
     @compiled()
-    def total(self) -> "Moments":
-        """The sum of moments that are stacked along a leading axis."""
+    def total(self, counted: Array | None = None) -> "Moments":
+        """The sum of moments that are stacked along a leading axis, where `counted` is not 0."""
+
+        def add(total: Moments, item: tuple) -> tuple[Moments, None]:
+            term = jax.tree.map(lambda a: jnp.where(item[1] != 0, a, 0), item[0])
+            return total + term, None
+
+        counted = jnp.ones_like(self.weight) if counted is None else counted
         empty = jax.tree.map(lambda a: jnp.zeros_like(a[0]), self)
-        return jax.lax.scan(lambda total, term: (total + term, None), empty, self)[0]
+        return jax.lax.scan(add, empty, (self, counted))[0]
 
     @compiled()
     def __add__(self, other: "Moments") -> "Moments":

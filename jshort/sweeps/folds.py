@@ -4,12 +4,11 @@ import heapq
 from typing import Any
 
 import numpy as np
-from jax import Array
 from jaxtyping import Bool, Int
 
 from jshort import _checks as check
 from jshort._blocks import bucket
-from jshort._pytree import pytree
+from jshort._pytree import pytree, static
 from jshort.subspaces.reading import factorize
 
 
@@ -17,23 +16,31 @@ from jshort.subspaces.reading import factorize
 class Folds:
     """Folds of one shape, so that they compile once and share products."""
 
-    train: Int[Array, "folds n"] | None
+    train: Int[np.ndarray, "folds n"] | None
     """How many times each row is trained on. None for leave-one-out."""
-    test: Int[Array, "folds h"]
-    real: Bool[Array, "folds h"]
+    test: Int[np.ndarray, "folds h"]
+    real: Bool[np.ndarray, "folds h"]
     """False where `test` is only padding."""
+    partition: bool = static(default=False)
+    """Whether each fold trains on just the other folds' test rows."""
 
 
 def make_folds(cv: Any, n: int, groups: Any = None) -> Folds:
     splits = make_splits(cv, n, groups)
     if isinstance(splits, str):
-        return _folds(None, np.arange(n)[:, None], np.ones((n, 1), bool))
+        return Folds(None, np.arange(n, dtype=np.int32)[:, None], np.ones((n, 1), bool))
     sizes = np.array([len(test) for _, test in splits])
     height = bucket(int(sizes.max()), 64)
-    return _folds(
-        np.stack([np.bincount(train, minlength=n) for train, _ in splits]).astype(np.int32),
-        np.stack([np.resize(test, height) for _, test in splits]),
+    trained, tested = (
+        np.stack([np.bincount(rows, minlength=n) for rows in side])
+        for side in zip(*splits, strict=True)
+    )
+    return Folds(
+        trained.astype(np.int32),
+        np.stack([np.resize(test, height) for _, test in splits]).astype(np.int32),
         np.arange(height) < sizes[:, None],
+        bool(tested.sum(axis=0).max() == 1)
+        and np.array_equal(trained, tested.sum(axis=0) - tested),
     )
 
 
@@ -80,10 +87,6 @@ def assign(n: int, count: int, subjects: np.ndarray | None, seed: int = 0) -> np
         fold[subject] = lightest
         heapq.heapreplace(loads, (load + int(sizes[subject]), lightest))
     return fold[subjects]
-
-
-def _folds(train: Any, test: Any, real: Any) -> Folds:
-    return Folds(train, test.astype(np.int32), real)
 
 
 def _indices(rows: Any, n: int) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Held-out predictions on folds, with the subspace re-estimated in each."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -12,6 +13,9 @@ from jshort.ridge.basis import orthonormal_basis, spanning_vectors
 from jshort.ridge.problem import mixture
 from jshort.ridge.reduced import Reduced, reduce
 from jshort.ridge.task import Task
+from jshort.solvers.moments import Moments
+from jshort.solvers.primal import Primal
+from jshort.solvers.space import Space
 from jshort.sweeps.folds import Folds
 
 Predictions = tuple[Float[Array, "folds ridges h cores outputs"], Bool[Array, "folds ridges"]]
@@ -19,14 +23,13 @@ Predictions = tuple[Float[Array, "folds ridges h cores outputs"], Bool[Array, "f
 
 
 def on_folds(
-    task: Task, folds: Folds, ridges: Array, cores: Array | None, capacity: int
+    task: Task, folds: Folds, everywhere: Folds, ridges: Array, cores: Array | None, capacity: int
 ) -> Predictions:
-    """A fold gives its test rows zero weight, so all the folds share one Gram matrix."""
-    sample, whole = task.sample(), task.space()
+    """For `folds`, which are some of those in `everywhere`."""
+    space_for = _spaces(task, everywhere)
 
-    def on_fold(counts: Any, test: Array) -> tuple[Array, Array]:
-        weights = counts.astype(task.dtype) * task.row_weights()
-        space = whole.reweighted(dataclasses.replace(sample, weights=weights))
+    def on_fold(counts: Any, test: Any) -> tuple[Array, Array]:
+        space = space_for(counts.astype(task.dtype))
         basis = orthonormal_basis(space, spanning_vectors(space, task.subspace))
         inverse_for = space.share(basis.span, ridges.min(), capacity)
 
@@ -39,6 +42,30 @@ def on_folds(
         return jax.vmap(at_ridge)(ridges)
 
     return jax.vmap(on_fold)(folds.train, folds.test)
+
+
+def _spaces(task: Task, folds: Folds) -> Callable[[Array], Space]:
+    """From how often a fold trains on each row to its space, sharing the work on the rows.
+
+    Test rows get zero weight in one Gram matrix. Or a fold's moments are the sum of those of the
+    other folds' test rows.
+    """
+    whole = task.space()
+    sample = dataclasses.replace(task.sample(), weights=None)
+    if not (isinstance(whole, Primal) and folds.partition):
+        return lambda counts: whole.reweighted(
+            dataclasses.replace(sample, weights=counts * task.row_weights())
+        )
+
+    def of_test_rows(fold: Folds) -> Moments:
+        rows = jax.tree.map(lambda a: a[fold.test], sample)
+        weights = task.row_weights()[fold.test] * fold.real.astype(task.dtype)
+        return whole.features.moments(dataclasses.replace(rows, weights=weights))
+
+    parts, columns = jax.lax.map(of_test_rows, folds), sample.columns.shape[1]
+    return lambda counts: Primal.of(
+        whole.features, parts.total(counts[folds.test[:, 0]]), columns, task.intercept
+    )
 
 
 def for_cores(

@@ -198,8 +198,8 @@ def _held_out(plan: Plan, folds: Folds, ridges: Array, capacity: int) -> Predict
         inputs, outputs = (whole, spread, whole), PartitionSpec(None, *spread)
     else:
         work = functools.partial(on_folds, capacity=capacity)
-        arguments = plan.fitted_task(), folds, ridges, plan.cores
-        inputs, outputs = (whole, spread, whole, whole), spread
+        arguments = plan.fitted_task(), folds, plan.folds, ridges, plan.cores
+        inputs, outputs = (whole, spread, whole, whole, whole), spread
     if plan.mesh is not None:
         work = jax.shard_map(
             work, mesh=plan.mesh, in_specs=inputs, out_specs=outputs, check_vma=False

@@ -61,6 +61,23 @@ def test_each_cell_is_a_refit_with_the_subspace_estimated_anew(kernel, dense, d,
     assert_allclose(grid.held_out(grid[0, 2, 2])[1][rows], expected, atol=1e-6)
 
 
+@pytest.mark.parametrize(("count", "partition"), [(3, True), (2, False)])
+def test_explicit_features_match_refits_whether_or_not_folds_share_moments(count, partition):
+    x, y, z, _ = ref.table(n=40)
+    cv, weights = splits(40, 3)[:count], np.arange(40) % 4
+    grid = jshort.sweep(
+        kernels.Linear(), x, y, subspaces.covariates(z), 0.1, 0.0, cv, sample_weight=weights
+    )
+
+    def refit(train, test):
+        a = np.repeat(train, weights[train])
+        return ref.shorted_ridge(ref.linear, x[a], y[a], z[a], x[test], lam=0.1)
+
+    rows, expected = pooled(cv, refit)
+    assert grid.plan.folds.partition == partition
+    assert_allclose(grid.loss, np.average((expected - y[rows]) ** 2, weights=weights[rows]))
+
+
 @pytest.mark.parametrize("cv", [splits(40, 3), "loo"], ids=["folds", "loo"])
 def test_cores_and_weights_match_refits(cv):
     x, y, z, _ = ref.table(n=40)
