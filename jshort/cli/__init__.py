@@ -1,5 +1,6 @@
 """The `jshort` command. Each command imports its own work, so that `--help` answers at once."""
 
+import atexit
 import enum
 import gc
 from pathlib import Path
@@ -37,6 +38,7 @@ def main() -> None:
     """Take a nuisance out of a model."""
     # Importing and tracing make millions of lasting objects, which each collection would walk.
     gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
 
 
 @app.command()
