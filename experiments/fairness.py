@@ -93,7 +93,8 @@ def peer(
 ) -> Iterator[Result]:
     """Ridge on erased features. A second method, if named, fits the residualised target.
 
-    Each takes the least out-of-fold error within the budget, or else the least leakage.
+    Each takes the least out-of-fold error within the budget, or else the least leakage. As for
+    jshort, that is measured without the folds' means.
     """
 
     def predict(fitted: Table, new: Table) -> np.ndarray:
@@ -104,11 +105,13 @@ def peer(
 
     predictions = predict(train, test)
     held_out = np.empty((len(train.y), *predictions.shape[1:]))
+    levels = np.empty(len(train.y))
     for inside, outside in splits:
         held_out[outside] = predict(take(train, inside), take(train, outside))
+        levels[outside] = train.y[inside].mean()
     for i, method in enumerate(methods):
         loss = np.mean((held_out[..., i] - train.y[:, None]) ** 2, axis=0)
-        leakage = np.array([jshort.leakage(column, train.z) for column in held_out[..., i].T])
+        leakage = np.array([jshort.leakage(p - levels, train.z) for p in held_out[..., i].T])
         for budget in budgets:
             within = leakage <= budget
             best = np.argmin(np.where(within, loss, np.inf) if within.any() else leakage)

@@ -15,7 +15,7 @@ def choose(grid: Grid, max_leakage: float | None) -> tuple[Setting, bool]:
     if max_leakage is None:
         return grid.best(), True
     gap = 0 if grid.gap is None else np.asarray(grid.gap)
-    excess = np.maximum(np.asarray(grid.leakage), gap**2 / 4)
+    excess = np.maximum(np.asarray(grid.levelled), gap**2 / 4)
     if not (within := excess <= max_leakage).any():
         # Among near ties the order is noise, and must not cost accuracy.
         near = excess <= 1.2 * excess.min()
