@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from jshort import _checks as check
-from jshort._jax import compiled
+from jshort._jax import program
 from jshort.diagnostics.leakage import MEASURABLE, Design, too_few_rows
 from jshort.sklearn.breakdown import by_group, rates
 from jshort.sklearn.interval import interval
@@ -142,7 +142,7 @@ def audit(
     )
 
 
-@compiled()
+@program()
 def _measure(outputs: Any, subspace: Subspace) -> tuple:
     design = Design.of(subspace, len(outputs), outputs.dtype)
     r2, gap = design.measure(outputs)

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float
 
-from jshort._jax import compiled, symmetric
+from jshort._jax import program, symmetric
 from jshort.diagnostics.leakage import Design
 from jshort.operators.spectral import Spectrum
 from jshort.ridge.model import Model
@@ -58,7 +58,7 @@ def corrected(
     return jnp.stack([plain, moved], axis=2), inverse @ leaks.sum(axis=0)
 
 
-@compiled("shape")
+@program("shape")
 def model(problem: Problem, keep: Array, nu: Float[Array, "k t"], shape: tuple[int, ...]) -> Model:
     """From a problem whose last k outputs are the nuisance."""
     (k, t), kept = nu.shape, problem.model(problem.reduced.for_keep(keep))

@@ -149,7 +149,7 @@ class Plan:
         assert self.nuisance is not None
         return cross_fit.unit_nuisance(self.task, self.nuisance)
 
-    @compiled()
+    @program()
     def fitted_task(self) -> Task:
         """The task with every output that has to be fitted."""
         if not self.cross_fit:
