@@ -78,7 +78,7 @@ def run(config: Config) -> Report:
         for rows in config.rows:
             for name, call in calls(rows).items():
                 jax.clear_caches()
-                first, warm = seconds(call), seconds(call)
+                first, warm = seconds(call), np.median([seconds(call) for _ in range(3)])
                 lines.append({"call": name, "rows": rows, "first_s": first, "warm_s": warm})
     with tempfile.TemporaryDirectory() as folder:
         for name, arguments in commands(config.command_rows, Path(folder)):
