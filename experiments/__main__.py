@@ -44,7 +44,8 @@ def main(
     out.mkdir(parents=True, exist_ok=True)
     for name, module, config in jobs:
         report = module.run(config)
-        print(f"{name}\n{report.table.to_string(index=False, float_format='{:.4g}'.format)}\n")
+        text = report.table.to_string(index=False, na_rep="", float_format="{:.4g}".format)
+        print(f"{name}\n{text}\n")
         report.table.to_csv(out / f"{name}.csv", index=False)
         if report.figure is not None:
             report.figure.savefig(out / f"{name}.png", dpi=120)

@@ -40,8 +40,8 @@ def notes(outcome: Outcome) -> list[str]:
     tuned, after = outcome.model.estimator, outcome.audits.get("After")
     gap = "" if tuned.gap_ is None else f" and a worst group gap of {tuned.gap_:.2f} sd"
     lines = [
-        f"The saved model uses all {outcome.rows:,} rows, with gamma {tuned.gamma_:.3g}, alpha "
-        f"{tuned.alpha_:.3g} and keep {tuned.keep_:.3g}.",
+        f"The saved model uses all {outcome.rows:,} rows, cross-fitted with gamma "
+        f"{tuned.gamma_:.3g}, alpha {tuned.alpha_:.3g} and keep {tuned.keep_:.3g}.",
         f"In cross-validation it has a leakage of {tuned.leakage_:.4f}{gap}, for a budget of "
         f"{tuned.max_leakage:g}.",
     ]

@@ -88,10 +88,12 @@ class NuisanceEstimator(BaseEstimator):
                 f"X has {X.shape[1]} columns, but {type(self).__name__} expects {len(kept)} "
                 f"features, or {self.n_features_in_} columns with the nuisance"
             )
-        return check_array(X, estimator=self, input_name="X", **_ARRAY | options)
+        with _naming_text(X):
+            return check_array(X, estimator=self, input_name="X", **_ARRAY | options)
 
     def _validated(self, X: Any, reset: bool, options: dict[str, Any]) -> Any:
-        return validate_data(self, X, reset=reset, **_ARRAY | options)
+        with _naming_text(X):
+            return validate_data(self, X, reset=reset, **_ARRAY | options)
 
     def _nuisance_in(self, X: Any) -> Any:
         table = _table(X)
@@ -124,6 +126,21 @@ class NuisanceEstimator(BaseEstimator):
 
 # Our own check for NaN comes later, and names the row and the column.
 _ARRAY = {"dtype": np.float64, "ensure_all_finite": False}
+
+
+@contextlib.contextmanager
+def _naming_text(X: Any) -> Iterator[None]:
+    """scikit-learn names the value that is not a number, but not its column."""
+    try:
+        yield
+    except ValueError as error:
+        if not isinstance(X, pd.DataFrame) or "convert" not in str(error):
+            raise
+        names = list(X.select_dtypes(exclude=["number", "bool"]).columns)
+        raise ValueError(
+            f"the features must be numbers, but these columns of X are not: {names}. Encode them, "
+            f"as with OneHotEncoder, or name them in nuisance_columns ({error})"
+        ) from None
 
 
 def _table(X: Any) -> Any:

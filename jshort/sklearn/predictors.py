@@ -6,6 +6,7 @@ from typing import Any, Self
 import jax
 import numpy as np
 import scipy.special
+from pandas.api.types import infer_dtype
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.multiclass import check_classification_targets
@@ -17,6 +18,7 @@ from jshort.ridge.model import Model
 from jshort.sklearn.auditing import Audit, audit
 from jshort.sklearn.columns import NuisanceEstimator
 from jshort.sklearn.training import Training
+from jshort.subspaces.nuisance import Groups
 from jshort.subspaces.reading import factorize
 from jshort.sweeps.grid import Grid, Setting
 
@@ -59,6 +61,12 @@ class Predictor(NuisanceEstimator, abc.ABC):
             X, nuisance, given, self._needs_nuisance_unless(), ensure_min_samples=fewest
         )
         x, targets = check.rows("X", x), self._targets(y)
+        for part in () if subspace is None else subspace.parts:
+            if isinstance(part, Groups) and part.size >= len(x) == len(np.unique(part.data)) > 2:
+                raise ValueError(
+                    "every row is in a nuisance group of its own, so removing the groups would "
+                    "leave nothing. If the values are measurements, pass them as floats"
+                )
         weights = np.asarray(1.0 if sample_weight is None else sample_weight)
         weights = check.weights(np.full(len(x), weights) if weights.ndim == 0 else weights)
         check.same_length(X=x, y=targets, sample_weight=weights)
@@ -81,6 +89,10 @@ class Regressor(MultiOutputMixin, RegressorMixin, Predictor):
         return audit(predictions, nuisance, y=y, **options)
 
     def _targets(self, y: Any) -> np.ndarray:
+        if infer_dtype(np.asarray(y).ravel()) == "string":
+            raise ValueError(
+                "y must be numbers, but is text. For classes, use ShortedKernelRidgeClassifier(CV)"
+            )
         array = check_array(y, ensure_2d=False, ensure_all_finite=False, input_name="y")
         return np.asarray(check.rows("y", array, (1, 2)), float)
 

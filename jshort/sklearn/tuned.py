@@ -116,7 +116,10 @@ class _Tuned(Predictor):
 
 
 class ShortedKernelRidgeCV(Regressor, _Tuned):
-    """The `ShortedKernelRidge` with the least held-out error whose held-out leakage is in budget.
+    """Shorted kernel ridge with the least held-out error whose held-out leakage is in budget.
+
+    Predict with this estimator itself. Cross-fitting moves its model beyond the
+    `ShortedKernelRidge` of the same setting, which may leak more than the budget.
 
     Args:
         max_leakage: The most adjusted R² on the nuisance. No group of 30 rows or more may differ

@@ -105,3 +105,23 @@ def test_a_missing_value_or_row_is_located(name):
         ShortedKernelRidge().fit(**arguments | {name: holed})
     with pytest.raises(ValueError, match=f"lengths differ.*{name} has 239"):
         ShortedKernelRidge().fit(**arguments | {name: arguments[name][1:]})
+
+
+@pytest.mark.parametrize("estimator", [ShortedKernelRidge, estimators.NuisanceEraser])
+def test_a_feature_of_text_is_named(estimator):
+    table = TRAIN.frame.assign(shop="mill")
+    with pytest.raises(ValueError, match=r"these columns of X are not: \['shop'\]"):
+        estimator(nuisance_columns="site").fit(table, Y)
+    with pytest.raises(ValueError, match=r"are not: \['site', 'shop'\].*nuisance_columns"):
+        estimator().fit(table, Y, nuisance=SITE)
+
+
+@pytest.mark.parametrize("labels", [SITE, pd.Series(SITE), pd.Categorical(SITE)], ids=type)
+def test_a_regressor_refers_labels_to_the_classifier(labels):
+    with pytest.raises(ValueError, match=r"y must be numbers.*ShortedKernelRidgeClassifier"):
+        ShortedKernelRidge().fit(X, labels, nuisance=SITE)
+
+
+def test_an_identifier_is_refused_as_a_nuisance():
+    with pytest.raises(ValueError, match="a nuisance group of its own"):
+        ShortedKernelRidge().fit(X, Y, nuisance=np.arange(len(X)).astype(str))

@@ -99,3 +99,10 @@ def test_a_nuisance_that_is_the_target_leaves_a_constant_and_the_audit_says_so()
     model = tuned().fit(X, Y, nuisance=Y)
     assert_allclose(model.predict(NEW.x), Y.mean())
     assert "Nothing is left" in str(model.audit(NEW.x, NEW.y, NEW.y))
+
+
+def test_the_chosen_setting_refits_the_same_model():
+    model = ShortedKernelRidgeCV().fit(X, Y, nuisance=SITE)
+    chosen = {"alphas": model.alpha_, "gammas": model.gamma_, "keeps": model.keep_}
+    again = ShortedKernelRidgeCV(**chosen).fit(X, Y, nuisance=SITE)
+    assert_allclose(again.predict(X), model.predict(X), atol=1e-7)
