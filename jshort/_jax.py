@@ -13,6 +13,8 @@ import numpy as np
 from jax import Array
 from jax.sharding import Mesh
 
+from jshort import _programs
+
 P = ParamSpec("P")
 T = TypeVar("T")
 
@@ -40,15 +42,15 @@ def compiled(*static_names: str, **options: Any) -> Callable[[Callable[P, T]], C
     """`jax.jit` with full-precision products. What was made in float64 stays in float64."""
 
     def decorate(fn: Callable[P, T]) -> Callable[P, T]:
-        # A structure's hash tells apart the users' dataclasses that its equality does not.
-        @functools.cache
-        def for_structure(_: int) -> Callable[P, T]:
-            return jax.jit(precise(fn), static_argnames=static_names, **options)
-
         @functools.wraps(fn)
         def call(*args: P.args, **kwargs: P.kwargs) -> T:
             leaves, structure = jax.tree.flatten((args, kwargs))
-            jitted = for_structure(hash(structure))
+            # A structure's hash tells apart the users' dataclasses that its equality does not.
+            key = call, hash(structure)
+            if (jitted := _programs.held.get(key)) is None:
+                traced = _programs.making_room(precise(fn))
+                jitted = jax.jit(traced, static_argnames=static_names, **options)
+                _programs.held[key] = jitted
             if jax.enable_x64.value or is_traced(leaves):
                 return jitted(*args, **kwargs)
             with wide_enough(*(leaf.dtype for leaf in leaves if isinstance(leaf, jax.Array))):
