@@ -47,7 +47,7 @@ def test_the_default_is_exact_whether_or_not_a_float32_factor_serves(
         with pytest.raises(jshort.NumericalError):
             jshort.fit(*arguments, solver=solver)
     expected = ref.kept_ridge(ref.rbf(lengthscale), X, Y, Z, NEW, 0.25, ridge)
-    assert_allclose(jshort.fit(*arguments).predict(NEW), expected, rtol=0, atol=1e-7)
+    assert_allclose(jshort.fit(*arguments).predict(NEW), expected, rtol=0, atol=1e-8)
 
 
 def test_weights_count_rows_and_zero_drops_them():
