@@ -60,9 +60,8 @@ def _get_state(node: Any) -> tuple[dict, dict]:
     """Unpickling would cut JAX's float64 arrays to 32 bits, so they travel as NumPy's."""
     fields = vars(node)
     wide = {k for k, v in fields.items() if isinstance(v, jax.Array) and v.dtype == jnp.float64}
-    return {k: v for k, v in fields.items() if k not in wide}, {
-        k: np.array(fields[k]) for k in wide
-    }
+    others = {k: v for k, v in fields.items() if k not in wide}
+    return others, {k: np.array(fields[k]) for k in wide}
 
 
 def _set_state(node: Any, state: tuple[dict, dict]) -> None:

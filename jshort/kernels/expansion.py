@@ -55,15 +55,13 @@ class Expansion:
 
     def __call__(self, x: ArrayLike, shape: tuple[int, ...] | None = None) -> Array:
         """The values at new rows, as (n, *shape) if asked, in the precision of the coefficients."""
+        outside = check.float_type(self.coef)
         with wide_enough(self.coef.dtype):
             rows = check.rows_like("x", x, self.row_shape, self.coef.dtype)
-        shape = (len(rows), *(self.offset.shape if shape is None else shape))
-        if is_traced(self, rows):
-            # A float64 model keeps its precision inside a transform that is in float32.
-            outside = check.float_type(self.coef)
-            with wide_enough(self.coef.dtype):
+            shape = (len(rows), *(self.offset.shape if shape is None else shape))
+            if is_traced(self, rows):
+                # A float64 model keeps its precision inside a transform that is in float32.
                 return self.evaluate(rows).astype(outside).reshape(shape)
-        with wide_enough(self.coef.dtype):
             values = map_rows_on_host(self.evaluate, np.asarray(rows), self._block_rows)
             if not is_traced(values) and not (finite := np.isfinite(values)).all():
                 self._refuse(int(np.argwhere(~finite)[0, 0]))

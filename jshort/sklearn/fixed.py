@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 from jshort import _checks as check
+from jshort.kernels.base import Kernel
 from jshort.ridge.fitting import fit
 from jshort.ridge.model import Model
 from jshort.sklearn.predictors import Classifier, Predictor, Regressor
@@ -41,13 +42,12 @@ class _Fixed(Predictor):
         kernel = make_kernel(self.kernel, self.gamma, self.degree, self.coef0, training.x.shape[1])
         ridge = check.positive("alpha", self.alpha)
         arguments = training.arguments(self.solver, self.fit_intercept)
-        model = fit(kernel, keep=self.keep, ridge=ridge, **arguments)
-        if isinstance(self, ShortedKernelRidgeClassifier):
-            grid = sweep(
-                kernel, ridges=ridge, keeps=self.keep, cv=training.splits(self.cv), **arguments
-            )
-            self._calibrate(training, grid, grid[0, 0, 0])
-        return model
+        return self._solve(training, kernel, ridge, arguments)
+
+    def _solve(
+        self, training: Training, kernel: Kernel, ridge: Any, arguments: dict[str, Any]
+    ) -> Model:
+        return fit(kernel, keep=self.keep, ridge=ridge, **arguments)
 
 
 class ShortedKernelRidge(Regressor, _Fixed):
@@ -112,3 +112,11 @@ class ShortedKernelRidgeClassifier(Classifier, _Fixed):
     ) -> Self:
         """As `ShortedKernelRidge.fit`. `groups` keeps each subject's rows in one fold."""
         return self._fit(X, y, sample_weight, nuisance, given, groups)
+
+    def _solve(
+        self, training: Training, kernel: Kernel, ridge: Any, arguments: dict[str, Any]
+    ) -> Model:
+        model, splits = super()._solve(training, kernel, ridge, arguments), training.splits(self.cv)
+        grid = sweep(kernel, ridges=ridge, keeps=self.keep, cv=splits, **arguments)
+        self._calibrate(training, grid, grid[0, 0, 0])
+        return model

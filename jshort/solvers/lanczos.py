@@ -118,10 +118,8 @@ def _iterate(
         # Once nothing new is left, QR makes up directions that the basis already has.
         live = unsolved & (news > floor[:, None] + 100 * eps(v) * news[:, :1])
         following, coupling = (jnp.where(live[..., None], a, 0) for a in (turn.mT @ q, coupling))
-        alphas, betas = (
-            put(krylov.alphas, alpha[:, None], j, 1),
-            put(krylov.betas, beta[:, None], j, 1),
-        )
+        alphas = put(krylov.alphas, alpha[:, None], j, 1)
+        betas = put(krylov.betas, beta[:, None], j, 1)
         krylov = Krylov(basis, alphas, betas, j + 1)
         return live.any(), krylov, following, v, coupling, lower @ coupling.mT, residual
 

@@ -4,7 +4,8 @@ import heapq
 from typing import Any
 
 import numpy as np
-from jaxtyping import Bool, Int
+from jax import Array
+from jaxtyping import Bool, Float, Int
 
 from jshort import _checks as check
 from jshort._blocks import bucket
@@ -23,6 +24,10 @@ class Folds:
     """False where `test` is only padding."""
     partition: bool = static(default=False)
     """Whether each fold trains on just the other folds' test rows."""
+
+    def test_weights(self, weights: Float[Array, " n"]) -> Float[Array, "folds h"]:
+        """The test rows' weights, and zero for the padding."""
+        return weights[self.test] * self.real.astype(weights.dtype)
 
 
 def make_folds(cv: Any, n: int, groups: Any = None) -> Folds:

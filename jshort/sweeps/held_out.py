@@ -59,7 +59,7 @@ def _spaces(task: Task, folds: Folds) -> Callable[[Array], Space]:
 
     def of_test_rows(fold: Folds) -> Moments:
         rows = jax.tree.map(lambda a: a[fold.test], sample)
-        weights = task.row_weights()[fold.test] * fold.real.astype(task.dtype)
+        weights = fold.test_weights(task.row_weights())
         return whole.features.moments(dataclasses.replace(rows, weights=weights))
 
     parts, columns = jax.lax.map(of_test_rows, folds), sample.columns.shape[1]

@@ -98,8 +98,10 @@ class Plan:
     def score(self, ridges: Array, chunks: Chunks, tick: Callable[[], None]) -> Scores:
         # A Krylov basis gives LAPACK only thin blocks.
         with blas_for(0 if chunks.capacity else len(self.task.x)), own_mesh(self.mesh):
-            each = (self.held_out(r, chunks, tick) for r in pieces(ridges, chunks.ridges))
-            return jax.block_until_ready(concatenate(list(map(self._score, each)), len(ridges)))
+            scores = [
+                self._score(self.held_out(r, chunks, tick)) for r in pieces(ridges, chunks.ridges)
+            ]
+            return jax.block_until_ready(concatenate(scores, len(ridges)))
 
     def pieces_of_work(self, ridges: int, chunks: Chunks) -> int:
         return -(-ridges // chunks.ridges) * -(-len(self.folds.test) // chunks.folds)
@@ -173,7 +175,7 @@ class Plan:
         return mean + counts @ weighted / (counts @ weights)[:, None]
 
     def _weights(self) -> Float[Array, "folds h"]:
-        return self.task.row_weights()[self.folds.test] * self.folds.real.astype(self.task.dtype)
+        return self.folds.test_weights(self.task.row_weights())
 
 
 def pieces(tree: Any, size: int) -> Iterator[Any]:
