@@ -3,8 +3,9 @@ from ._checks import NumericalError
 from .diagnostics.dimension import effective_dimension, variance_bound
 from .diagnostics.leakage import leakage
 from .learning.layer import ShortingLayer
-from .learning.learn import EarlyStopping, Result, learn
+from .learning.learn import EarlyStopping, learn
 from .learning.removal import Removal
+from .learning.result import Result
 from .learning.threshold import choose_threshold
 from .operators.effects import soft_projection, spectral_projector
 from .operators.recursion import Trajectory, step, trajectory

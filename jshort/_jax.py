@@ -156,6 +156,12 @@ def as_type(tree: T, dtype: Any) -> T:
     return jax.tree.map(cast, tree)
 
 
+@compiled()
+def narrowed(tree: T) -> T:
+    """In float32. With 64-bit numbers off, JAX warns at every use of a float64 array."""
+    return as_type(tree, jnp.float32)
+
+
 def identity(matrix: Array) -> Array:
     """The identity that matches the columns of `matrix`."""
     return jnp.eye(matrix.shape[-1], dtype=matrix.dtype)

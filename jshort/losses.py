@@ -9,11 +9,12 @@ import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
+from jax.lax import stop_gradient
 from jaxtyping import Float
 from numpy.typing import ArrayLike
 
 from jshort import _checks as check
-from jshort._jax import poison, precise
+from jshort._jax import eps, poison, precise, safe_rsqrt
 from jshort._pytree import pytree
 from jshort.diagnostics.leakage import Design
 from jshort.kernels.encoder import Encoder
@@ -38,22 +39,60 @@ def squared_error(predictions: Array, targets: Array) -> Float[Array, " n"]:
 
 
 def cross_entropy(
-    predictions: Array, targets: Array, temperature: float = 0.1
+    predictions: Array, targets: Array, temperature: float | None = 0.1
 ) -> Float[Array, " n"]:
     """Each row's cross-entropy, with `predictions / temperature` as logits.
 
     The model must be fitted to one-hot classes, or to a single column of 0 and 1. Its predictions
     then lie near [0, 1], which is why the temperature is low. Validation targets are coded the
     same way, or are class indices.
+
+    With `temperature=None` the temperature is fitted to these rows, so the loss ignores the scale
+    of the predictions. That is what `learn` uses for classes.
     """
+    scores, shares = _by_class(predictions, targets)
+    coded = jnp.all(shares >= 0) & jnp.all(jnp.abs(shares.sum(axis=1) - 1) < 1e-3)
+    if temperature is None:
+        scores, shares = scores * inverse_temperature(scores, shares), _hedged(shares)
+    return poison(coded, optax.softmax_cross_entropy(scores / (temperature or 1), shares))
+
+
+def inverse_temperature(predictions: Array, targets: Array) -> Float[Array, ""]:
+    """The factor that turns these predictions into the best logits. It is always positive."""
+    scores, shares = _by_class(predictions, targets)
+    square = jnp.mean(jnp.sum(scores**2, axis=1))
+    unit = safe_rsqrt(square, square > 0)
+    scores, shares = scores * unit, _hedged(shares)
+
+    def slope(factor: Array) -> Array:
+        return jnp.sum((jax.nn.softmax(factor * scores) - shares) * scores)
+
+    def bisect(_: int, ends: Array) -> Array:
+        middle = jnp.sqrt(ends.prod())
+        return ends.at[(slope(middle) > 0).astype(int)].set(middle)
+
+    # Scores that point the wrong way would get a factor of 0, and no gradient to turn them.
+    least, most = bounds = jnp.array([0.3, 30.0], scores.dtype)
+    factor = stop_gradient(jax.lax.fori_loop(0, 10, bisect, bounds).mean())
+    # A Newton step finishes the search, and carries the derivative of its result.
+    value, curvature = jax.jvp(slope, (factor,), (jnp.ones_like(factor),))
+    return unit * jnp.clip(factor - value / (curvature + eps(scores)), least, most)
+
+
+def _by_class(predictions: Array, targets: Array) -> tuple[Array, Array]:
+    """A column for each class in both, with each row's scores centred."""
     if predictions.ndim == 1 or predictions.shape[1] == 1:
         predictions, targets = predictions.reshape(-1, 1), targets.reshape(-1, 1) * 1
         predictions, targets = (jnp.hstack([1 - a, a]) for a in (predictions, targets))
     if targets.ndim == 1:
         targets = jax.nn.one_hot(targets, predictions.shape[1])
-    targets = targets.astype(predictions.dtype)
-    coded = jnp.all(targets >= 0) & jnp.all(jnp.abs(targets.sum(axis=1) - 1) < 1e-3)
-    return poison(coded, optax.softmax_cross_entropy(predictions / temperature, targets))
+    return predictions - predictions.mean(axis=1, keepdims=True), targets.astype(predictions.dtype)
+
+
+def _hedged(shares: Array) -> Array:
+    """Platt's smoothing: a few rows that are all classified rightly do not prove certainty."""
+    rows, classes = shares.shape
+    return (rows * shares + 2 / classes) / (rows + 2)
 
 
 @pytree
@@ -61,7 +100,8 @@ class RowBound(abc.ABC):
     """A loss that holds a nuisance for each of the rows that it is meant for."""
 
     nuisance: Subspace
-    loss: Loss
+    loss: Loss | None
+    """None leaves the choice to `learn`, and is squared error elsewhere."""
 
     def take(self, rows: Array, total: int) -> "RowBound":
         self.check_length(total)
@@ -80,7 +120,7 @@ class _WorstGroup(RowBound):
     @precise
     def __call__(self, predictions: Array, targets: Array) -> Array:
         self.check_length(n := len(predictions))
-        rows = self.loss(predictions, targets)
+        rows = (self.loss or squared_error)(predictions, targets)
         if rows.shape[:1] != (n,):
             raise ValueError("worst_group needs a loss that returns one value for each row")
         members = self.nuisance.columns(n, rows.dtype)
@@ -97,15 +137,17 @@ class _LeakagePenalty(RowBound):
         self.check_length(n := len(predictions))
         design = Design.of(self.nuisance, n, predictions.dtype)
         leak = design.explained(predictions.reshape(n, -1)).mean()
-        return jnp.mean(self.loss(predictions, targets)) + self.weight.astype(leak.dtype) * leak
+        rows = (self.loss or squared_error)(predictions, targets)
+        return jnp.mean(rows) + self.weight.astype(leak.dtype) * leak
 
 
-def worst_group(labels: ArrayLike, loss: Loss = squared_error, levels: int | None = None) -> Loss:
+def worst_group(labels: ArrayLike, loss: Loss | None = None, levels: int | None = None) -> Loss:
     """The largest mean of `loss` over the groups, given one label for each validation row.
 
-    With `levels`, the labels are integer codes below it, and may be traced.
+    By default `loss` is the one that `learn` would use for the targets. With `levels`, the labels
+    are integer codes below it, and may be traced.
     """
-    return _WorstGroup(groups(labels, levels=levels), Encoder.of(loss))
+    return _WorstGroup(groups(labels, levels=levels), None if loss is None else Encoder.of(loss))
 
 
 def leakage_penalty(

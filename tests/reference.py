@@ -80,6 +80,21 @@ def pair_directions(kernel, x, moved, rank):
     return np.vstack([x, moved]), np.vstack([leading, -leading])
 
 
+def with_extra_rows(kernel, x, y, new, ridge, weights=None, pairs=(), intercept=True):
+    """Weighted ridge by one bordered solve. Each of `pairs` is (before, after, weight, targets)."""
+    points = np.vstack([x, *(side for pair in pairs for side in pair[:2])])
+    signs = [np.hstack([np.eye(len(pair[0])), -np.eye(len(pair[0]))]) for pair in pairs]
+    rows = scipy.linalg.block_diag(np.eye(len(x)), *signs)
+    weights = np.ones(len(x)) if weights is None else weights
+    weights = np.concatenate([weights, *(np.full(len(pair[0]), pair[2]) for pair in pairs)])
+    ones = rows.sum(axis=1, keepdims=True)[:, : int(intercept)]
+    gram = rows @ kernel(points, points) @ rows.T + np.diag(ridge / weights)
+    system = np.block([[gram, ones], [ones.T, np.zeros((ones.shape[1],) * 2)]])
+    targets = np.concatenate([y, *(pair[3] for pair in pairs), 0 * y[: ones.shape[1]]])
+    design = np.hstack([kernel(new, points) @ rows.T, np.ones((len(new), ones.shape[1]))])
+    return design @ np.linalg.solve(system, targets)
+
+
 def joined(*spans):
     points, coefs = zip(*spans, strict=True)
     return np.vstack(points), scipy.linalg.block_diag(*coefs)

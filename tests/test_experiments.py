@@ -3,15 +3,12 @@ from pathlib import Path
 import pytest
 
 from experiments.__main__ import load
-from tests.optional import flax_nnx
 
 CONFIGS = sorted((Path(__file__).parent.parent / "configs").glob("*.toml"))
 
 
 @pytest.mark.parametrize("path", CONFIGS, ids=lambda path: path.stem)
 def test_every_config_loads(path):
-    if path.stem == "encoder":
-        flax_nnx()
     module, config = load(path)
     assert isinstance(config, module.Config)
 

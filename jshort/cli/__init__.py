@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+import typer.core
 
 app = typer.Typer(
     add_completion=False,
@@ -19,6 +20,19 @@ app = typer.Typer(
 class Missing(enum.StrEnum):
     DROP = "drop"
     IMPUTE = "impute"
+
+
+class Kernel(enum.StrEnum):
+    LINEAR = "linear"
+    RBF = "rbf"
+
+
+class _FitCommand(typer.core.TyperCommand):
+    """Typer has no annotation for an option that takes two values and may be repeated."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        next(param for param in self.params if param.name == "pairs").nargs = 2
 
 
 def _column(text: str) -> Any:
@@ -54,20 +68,32 @@ def demo(
     run_demo(out, seeds)
 
 
-@app.command()
+@app.command(cls=_FitCommand)
 def fit(
     table: Table,
     target: Annotated[str, _column("What to predict: numbers or classes.")],
     out: Annotated[Path, typer.Option(metavar="MODEL", help="Where to save the model.")],
     remove_group: Annotated[Names, _column("A nuisance made of groups, such as a site.")] = None,
     remove_number: Annotated[Names, _column("A nuisance that is a number, such as age.")] = None,
+    pairs: Annotated[
+        list[str] | None,
+        typer.Option(metavar="BEFORE AFTER", help="Two tables: the same things, across a shift."),
+    ] = None,
+    shifted: Annotated[
+        list[Path] | None, typer.Option(metavar="TABLE", help="Labelled rows from after a shift.")
+    ] = None,
+    kernel: Annotated[
+        Kernel | None, typer.Option(help="With --pairs or --shifted; linear by default.")
+    ] = None,
     preserve: Annotated[Names, _column("Keep what this column explains of the nuisance.")] = None,
     subject: Annotated[str | None, _column("Keep rows that share this value in one fold.")] = None,
     ignore: Ignore = None,
     max_leakage: Annotated[
-        float,
-        typer.Option(min=0, max=1, metavar="SHARE", help="The most held-out R² on the nuisance."),
-    ] = 0.01,
+        float | None,
+        typer.Option(
+            min=0, max=1, metavar="SHARE", help="The most held-out R² on the nuisance: 0.01."
+        ),
+    ] = None,
     missing: Annotated[
         Missing | None, typer.Option(help="Drop rows with missing values, or impute features.")
     ] = None,
@@ -78,16 +104,24 @@ def fit(
     numbers: Numbers = None,
     decimal_comma: DecimalComma = False,
 ) -> None:
-    """Tune a model to a leakage budget, audit it and save it.
+    """Fit a model and save it: to a leakage budget, or adapted to a shift.
 
     Repeat a flag to give it several columns.
     """
     from jshort.cli.terminal import plain_errors
 
     with plain_errors():
-        if not (remove_group or remove_number):
-            raise ValueError("say what to remove, with --remove-group or --remove-number")
-        from jshort.cli.fit import run_fit
+        removing = bool(remove_group or remove_number)
+        if pairs or shifted:
+            _check_adapting(removing, bool(shifted), max_leakage, subject, preserve)
+        elif not removing:
+            raise ValueError(
+                "say what to remove, with --remove-group or --remove-number, or describe a shift "
+                "with --pairs or --shifted"
+            )
+        elif kernel:
+            raise ValueError("--kernel goes with --pairs or --shifted")
+        from jshort.cli.fit import Files, run_adapt, run_fit
         from jshort.tables.roles import Roles
 
         roles = Roles.of(
@@ -100,7 +134,28 @@ def fit(
             categories=categories,
             numbers=numbers,
         )
-        run_fit(table, roles, out, report, max_leakage, missing and missing.value, decimal_comma)
+        couples = [tuple(map(Path, couple)) for couple in pairs or ()]
+        files = Files(table, couples, shifted or [], out, report, decimal_comma)
+        if pairs or shifted:
+            run_adapt(files, roles, missing and missing.value, (kernel or Kernel.LINEAR).value)
+        else:
+            budget = 0.01 if max_leakage is None else max_leakage
+            run_fit(files, roles, missing and missing.value, budget)
+
+
+def _check_adapting(
+    removing: bool, shifted: bool, max_leakage: float | None, subject: str | None, preserve: Names
+) -> None:
+    for flag, value in {"--max-leakage": max_leakage, "--subject": subject}.items():
+        if value is not None:
+            raise ValueError(f"{flag} is for a leakage budget, and cannot go with a shift's tables")
+    if removing and not shifted:
+        raise ValueError(
+            "beside --pairs, a column to remove needs --shifted rows, which tell how much should "
+            "go. To leave the column out of the features, use --ignore"
+        )
+    if preserve and not removing:
+        raise ValueError("--preserve goes with --remove-group or --remove-number")
 
 
 @app.command()

@@ -1,11 +1,25 @@
 """The outcome of a fit in words and tables, for the terminal and the report alike."""
 
+from typing import Any
+
 import pandas as pd
 
 from jshort.tables.fitting import MOST_EXACT, Outcome, landmarks
 from jshort.tables.roles import Roles
 
 FEW_HELD_OUT = 100
+MOST_LISTED = 100
+"""Past this many numeric features, as in a spectrum, only a few at each end are listed."""
+
+
+def abridged(account: pd.DataFrame) -> pd.DataFrame:
+    """The listing of the columns."""
+    whole = account["Read as"].str.fullmatch(r"numbers [^;]*") & (account["Use"] == "feature")
+    if len(plain := account.index[whole]) <= MOST_LISTED:
+        return account
+    shown = account.drop(plain[4:-3])
+    shown.loc[plain[3]] = [f"{len(plain) - 6:,} more", "features", "`jshort columns` lists them"]
+    return shown
 
 
 def solver(rows: int) -> str:
@@ -55,6 +69,34 @@ def notes(outcome: Outcome) -> list[str]:
     if after and after.rows < FEW_HELD_OUT:
         lines.append(f"With only {after.rows} held-out rows, the audit is rough.")
     return lines + outcome.notes
+
+
+def adaptation(
+    estimator: Any, names: list[str], comparison: pd.DataFrame
+) -> dict[str, pd.DataFrame]:
+    """By title. `names` are those of the parts that could be removed."""
+    found = {"Held-out rows": comparison.map(_figure).reset_index()}
+    if not names:
+        return found
+    kept = pd.DataFrame({"candidate": names, "kept": [f"{k:.0%}" for k in estimator.keep_]})
+    return {"The share kept of the plain fit's dependence": kept} | found
+
+
+def verdict(estimator: Any, comparison: pd.DataFrame) -> list[str]:
+    losses = comparison["loss"].to_dict()
+    lines = [f"The saved model has alpha {estimator.alpha_:.3g}."]
+    if estimator.weight_:
+        lines.append(f"Each shifted row counts as {estimator.weight_:.3g} of the table's rows.")
+    if not len(estimator.keep_):
+        return lines
+    simpler = min(losses.keys() - {"this model", "all shorted"}, key=losses.__getitem__)
+    if losses["this model"] < 0.95 * losses[simpler]:
+        gain = 1 - losses["this model"] / losses[simpler]
+        return [
+            *lines,
+            f"Removal helped: the held-out loss is {gain:.0%} below that of {simpler!r}.",
+        ]
+    return [*lines, f"Removal did not clearly help: {simpler!r} does about as well, or better."]
 
 
 def _figure(value: float) -> str:

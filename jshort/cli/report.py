@@ -24,8 +24,8 @@ def page(model: TableModel, source: str, notes: list[str], tables: dict[str, pd.
         f'<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n<title>{title}</title>',
         f"<style>{STYLE}</style>\n<h1>{title}</h1>\n<ul>",
         *(f"<li>{escape(note)}</li>" for note in notes),
-        "</ul>\n<h2>Error against leakage, in cross-validation</h2>",
-        f'<img alt="Each setting by leakage and error" src="data:image/png;base64,{_plot(model)}">',
+        "</ul>",
+        _plot(model) if hasattr(model.estimator, "cv_results_") else "",
         *(
             f"<h2>{escape(heading)}</h2>\n{frame.to_html(index=False, border=0, escape=True)}"
             for heading, frame in tables.items()
@@ -40,4 +40,8 @@ def _plot(model: TableModel) -> str:
     figure, image = Figure(figsize=(7, 4), layout="constrained"), io.BytesIO()
     tradeoff(model.estimator, ax=figure.subplots())
     figure.savefig(image, format="png", dpi=150)
-    return base64.b64encode(image.getvalue()).decode()
+    data = base64.b64encode(image.getvalue()).decode()
+    return (
+        "<h2>Error against leakage, in cross-validation</h2>\n"
+        f'<img alt="Each setting by leakage and error" src="data:image/png;base64,{data}">'
+    )

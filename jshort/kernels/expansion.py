@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import jax.scipy.linalg
 import numpy as np
 from jax import Array
 from jaxtyping import Float
@@ -37,6 +38,20 @@ class Expansion:
 
     def columns(self, which: slice) -> "Expansion":
         return self.replace(coef=self.coef[:, which], offset=self.offset[:, which])
+
+    def beside(self, other: "Expansion", shared: int) -> "Expansion":
+        """The functions of both, whose first `shared` coefficients are on the same anchors."""
+        offset = jnp.hstack([self.offset, other.offset])
+        if self.anchors is None:
+            return self.replace(coef=jnp.hstack([self.coef, other.coef]), offset=offset)
+        common = jnp.hstack([self.coef[:shared], other.coef[:shared]])
+        own = jax.scipy.linalg.block_diag(self.coef[shared:], other.coef[shared:])
+        anchors = jax.tree.map(
+            lambda ours, theirs: jnp.concatenate([ours, theirs[shared // len(offset) :]]),
+            self.anchors,
+            other.anchors,
+        )
+        return self.replace(anchors=anchors, coef=jnp.concatenate([common, own]), offset=offset)
 
     @compiled()
     def evaluate(self, x: Array) -> Float[Array, "n p c"]:

@@ -1,4 +1,4 @@
-"""`learn`: gradient descent on validation loss, through the removal and the fit together."""
+"""`learn`: gradient descent on a held-out loss, through the removal and the fit together."""
 
 import dataclasses
 import warnings
@@ -10,22 +10,21 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import Array
-from jaxtyping import Bool, Float, Int
 from numpy.typing import ArrayLike
 
 from jshort import _checks as check
-from jshort._jax import is_traced, program
+from jshort._jax import is_traced, narrowed
 from jshort._progress import Progress
-from jshort._pytree import pytree
 from jshort.kernels.base import Kernel
+from jshort.kernels.encoder import Encoder
 from jshort.learning import frozen
-from jshort.learning.loop import State, default_optimizer, minimise
-from jshort.learning.objective import TRAINABLE, HeldOut, Minibatches, Objective
-from jshort.learning.removal import Keep, Removal
+from jshort.learning.held_out import HeldOut, checked_loss
+from jshort.learning.job import Job, check_unlabelled, checked_keep, checked_train
+from jshort.learning.judges import Apart, LeftOut, Pooled
+from jshort.learning.loop import STEPS, Descent
+from jshort.learning.result import Result, result_of
+from jshort.learning.solving import Solution, solve
 from jshort.losses import Loss, RowBound
-from jshort.ridge.model import Model
-from jshort.ridge.path import Path
-from jshort.ridge.problem import Problem
 from jshort.ridge.task import Task
 from jshort.solvers.space import Solver
 from jshort.subspaces.base import Subspace
@@ -48,72 +47,19 @@ class EarlyStopping:
     loss: Loss | None = None
 
 
-@pytree
-class Result:
-    """What `learn` found. All of it describes the best iterate, which need not be the last.
-
-    Attributes:
-        model: The fitted model.
-        problem: The factorised problem, with the learned kernel, ridge and directions.
-        removal: The learned `Removal`.
-        remaining: The weight left on each part of the subspace, from 1 (kept) to 0 (removed).
-        losses: The validation loss at each step that ran. Under a transform, NaN for the others.
-        stopping_losses: Likewise on the rows of `early_stopping`, or None.
-        best_step: The step that all of the above comes from.
-        diverged: Whether learning ended on a loss that was not finite.
-        limited: Whether the precision kept some faint directions from being removed.
-    """
-
-    model: Model
-    problem: Problem
-    removal: Removal | Keep
-    remaining: Float[Array, " parts"]
-    losses: Float[Array, " steps"]
-    stopping_losses: Float[Array, " steps"] | None
-    best_step: Int[Array, ""]
-    diverged: Bool[Array, ""]
-    limited: Bool[Array, ""]
-
-    @property
-    def ok(self) -> Bool[Array, ""]:
-        """False if no step had a finite loss, under a transform. The model is then NaN."""
-        return self.model.ok
-
-    @property
-    def core(self) -> Float[Array, "k k"]:
-        return self.removal.core(self.problem)
-
-    @property
-    def effects(self) -> Float[Array, "N k k"]:
-        """One for each part, ready for `problem.path`."""
-        return self.removal.effects(self.problem)
-
-    @property
-    def path(self) -> Path:
-        """The fit before and after each effect."""
-        return self.removal.path(self.problem)
-
-    @property
-    def kernel(self) -> Kernel:
-        return self.problem.task.kernel
-
-    @property
-    def ridge(self) -> Float[Array, ""]:
-        return self.problem.task.ridge
-
-
 def learn(
     kernel: Kernel,
     x: ArrayLike,
     y: ArrayLike,
     subspace: Subspace | None,
-    validation: tuple[ArrayLike, ArrayLike],
-    ridge: ArrayLike = 1.0,
+    validation: tuple[ArrayLike, ArrayLike] | None = None,
+    ridge: ArrayLike | None = None,
     train: str | Iterable[str] = ("strengths",),
-    steps: int = 300,
+    steps: int = STEPS,
     optimizer: optax.GradientTransformation | None = None,
     loss: Loss | None = None,
     *,
+    pool: bool = True,
     intercept: bool = True,
     solver: Solver | None = None,
     sample_weight: ArrayLike | None = None,
@@ -123,18 +69,23 @@ def learn(
     key: Array | None = None,
     progress: Progress = False,
 ) -> Result:
-    """Learn how much of each part of `subspace` to remove, by descending the validation loss.
+    """Learn how much of each part of `subspace` to remove, by descending a held-out loss.
 
     Arguments that are not listed here are those of `prepare`.
 
     Args:
-        validation: `(x, y)`. To find a spurious link, these rows must not share it.
+        validation: `(x, y)`, labelled rows from after the shift. Without them, `subspace` must be
+            graded pairs, and the loss is the leave-one-out loss of the rows plus that of the pairs.
+        ridge: Learned by default. A number is fixed, unless "ridge" is trained from it.
         train: Any of "strengths" (one number for each part), "effects" (any effect on each
             part), "directions", "ridge" and "kernel". The last two refactorise at every step.
         steps: The most steps to take.
         optimizer: From optax. It sees the loss divided by its first value.
-        loss: A function of the validation predictions and targets, such as one from
-            `jshort.losses`. Its mean is minimised. Squared error by default.
+        loss: A function of the held-out predictions and targets, such as one from `jshort.losses`.
+            Its mean is minimised. The default is squared error or, if `y` is 0 and 1 or one-hot,
+            cross-entropy at a fitted temperature.
+        pool: Let the validation rows join the fit, with a learned weight. Each is then judged by
+            the fit that leaves it out.
         keep: The fixed share to keep when neither strengths nor effects are trained; 0 by default.
         early_stopping: Choose the iterate, and when to stop, on other rows.
         batch_size: When training the kernel, fit each step's head on this many random training
@@ -143,97 +94,105 @@ def learn(
         key: The random key for those batches; a fixed one by default.
         progress: True for a bar, or a function of the steps done and the total.
 
-    Warns:
-        RuntimeWarning: The loss stopped being finite. The best finite iterate is returned.
-    """
-    task = Task.checked(kernel, x, y, subspace, ridge, intercept, solver, sample_weight)
-    trained = _checked_train(train, task, keep)
-    fixed_keep = Keep(check.cast(check.fraction("keep", 0 if keep is None else keep), task.dtype))
-    steps = patience = check.count("steps", steps)
-    held_out = [HeldOut.checked("validation", task, validation, loss)]
-    if (stop := early_stopping) is not None:
-        if not isinstance(stop, EarlyStopping):
-            raise ValueError("early_stopping must be a jshort.EarlyStopping(x, y, patience)")
-        if stop.loss is None and isinstance(loss, RowBound):
-            raise ValueError(
-                "this loss holds the validation rows' labels; give EarlyStopping its own"
-            )
-        held_out.append(
-            HeldOut.checked("early_stopping", task, (stop.x, stop.y), stop.loss or loss)
-        )
-        patience = check.count("patience", stop.patience)
+    Returns:
+        A `Result`. If the learned ridge is too small for float32, it is computed in float64, and
+        only its predictions and figures are rounded.
 
+    Warns:
+        RuntimeWarning: The loss stopped being finite, and the best finite iterate is returned. Or
+            the precision limited the result.
+    """
+    start = 1.0 if ridge is None else ridge
+
+    def job_for(y: Any) -> Job:
+        task = Task.checked(kernel, x, y, subspace, start, intercept, solver, sample_weight)
+        trained = checked_train(train, task, keep)
+        if subspace is None:
+            trained &= {"ridge", "kernel"}
+        elif validation is None:
+            check_unlabelled(task, trained)
+        if ridge is None:
+            trained = trained | {"ridge"} if "kernel" in trained else trained - {"ridge"}
+        if validation is None:
+            rows, judge = HeldOut.training(task, checked_loss(loss, task.y, task.y)), LeftOut
+        else:
+            rows = HeldOut.checked("validation", task, validation, loss)
+            judge = Pooled if pool else Apart
+        stop = _checked_stop(early_stopping, task, loss)
+        search = ridge is None and "ridge" not in trained
+        return Job(task, rows, stop, checked_keep(keep, task), judge, trained, search)
+
+    job = job_for(y)
+    _check_learnable(job)
     if optimizer is not None and not hasattr(optimizer, "update"):
         raise ValueError(f"optimizer must be built, as in optax.adam(0.1); got {optimizer!r}")
-
-    inner, rows = task, tuple(held_out)
-    if peeled := "kernel" in trained and frozen.has_frozen_encoder(task.kernel):
-        inner, rows = frozen.encode_once(task, rows)
-    objective = Objective.of(inner, fixed_keep, rows, trained)
-    descended = objective
-    if batch_size is not None:
-        if "kernel" not in trained:
-            raise ValueError("batch_size is for training the kernel; other steps are already cheap")
-        key = jax.random.key(0) if key is None else check.key(key)
-        descended = Minibatches(objective, key, check.count("batch_size", batch_size))
-    state = minimise(
-        descended,
-        optimizer or default_optimizer(steps),
-        steps,
-        patience,
-        progress,
-        heavy="kernel" in trained,
-    )
-    result = _result(objective, state)
-    if peeled:
-        problem, model = frozen.restore(task, result.problem, result.model)
-        result = dataclasses.replace(result, problem=problem, model=model)
-    if not is_traced(result):
-        return _reported(result, int(state.step))
-    return _with_losses(result, lambda a: jnp.where(jnp.arange(steps) < state.step, a, jnp.nan))
+    patience = early_stopping and check.count("patience", early_stopping.patience)
+    descent = Descent(optimizer, check.count("steps", steps), patience, progress)
+    batches = _checked_batches(job, batch_size, key)
+    result, solution = _learned(job, descent, batches)
+    if is_traced(result):
+        ran = jnp.arange(steps) < solution.state.step
+        return _with_losses(result, lambda a: jnp.where(ran, a, jnp.nan))
+    if not (solution.floored and _can_widen(job.task)):
+        return _reported(result, solution)
+    with jax.enable_x64(True):
+        job = job_for(np.asarray(y, np.float64))
+        job = job.replace(task=job.task.replace(narrow=True))
+        result = _reported(*_learned(job, descent, batches))
+    figures = "keep", "weight", "loss", "remaining", "losses", "stopping_losses"
+    return dataclasses.replace(result, **narrowed({f: getattr(result, f) for f in figures}))
 
 
-@program()
-def _result(objective: Objective, state: State) -> Result:
-    problem, removal, model = objective.solve(state.best)
-    return Result(
-        model=model.unless(~jnp.isfinite(state.losses[0] + state.scores[0])),
-        problem=problem,
-        removal=removal,
-        remaining=removal.remaining(problem),
-        losses=state.losses,
-        stopping_losses=state.scores if len(objective.held_out) > 1 else None,
-        best_step=state.best_step,
-        diverged=state.diverged,
-        limited=problem.reduced.guard.any() & isinstance(removal, Removal),
-    )
+def _learned(job: Job, descent: Descent, batches: Any) -> tuple[Result, Solution]:
+    reads_once = job.judge is Apart and not job.search and job.train <= {"strengths", "effects"}
+    if reads_once or not frozen.has_encoder(job.task.kernel, "kernel" in job.train):
+        solution = solve(job, descent, batches)
+        return result_of(job, solution), solution
+    solution = solve(frozen.encode_once(job), descent, batches)
+    result = result_of(job, solution)
+    problem, model = frozen.restore(job.task, result.problem, result.model)
+    return dataclasses.replace(result, problem=problem, model=model), solution
 
 
-def _reported(result: Result, steps_run: int) -> Result:
+def _can_widen(task: Task) -> bool:
+    """A TPU has no float64, and an encoder may hold float32 weights that we cannot reach."""
+    leaves = jax.tree.leaves(task.kernel, is_leaf=lambda node: isinstance(node, Encoder))
+    encodes = any(isinstance(leaf, Encoder) for leaf in leaves)
+    return task.dtype == np.float32 and not encodes and jax.default_backend() != "tpu"
+
+
+def _reported(result: Result, solution: Solution) -> Result:
     """Raise or warn as a plain call should, and drop the steps that gave no finite loss."""
+    steps_run, dtype = int(solution.state.step), result.losses.dtype
     if not result.ok:
-        result.removal.solve(result.problem)  # raises if the fit is at fault
+        if not solution.objective.ok or not jnp.isfinite(result._verdict.predictions).all():
+            raise result.problem.task.failure()
         raise ValueError(
             "the loss is NaN or infinite at the first step. For cross_entropy, the training y must "
             "be one-hot or 0 and 1, and the validation y the same or class indices"
         )
-    if result.limited:
-        warnings.warn(
-            f"some directions of the subspace are too faint for {result.losses.dtype} and were "
-            "partly kept; float64, or a subspace of lower rank, may reach a lower loss",
-            RuntimeWarning,
-            stacklevel=3,
+    if solution.floored and dtype == np.float32:
+        _warn(
+            f"the loss still falls at ridge={float(result.ridge):.2g}, near the least that float32 "
+            "can reach; compute in float64 (`with jax.enable_x64():`) for a better fit"
+        )
+    elif result.limited:
+        _warn(
+            f"some directions of the subspace are too faint for {dtype} and were partly kept; "
+            "float64, or a subspace of lower rank, may reach a lower loss"
         )
     if result.diverged:
         steps_run -= 1
-        warnings.warn(
+        _warn(
             f"learning diverged at step {steps_run}, where the fit failed or the loss was not "
             f"finite; keeping step {int(result.best_step)}, the best before it. Try a smaller "
-            "learning rate, or float64",
-            RuntimeWarning,
-            stacklevel=3,
+            "learning rate, or float64"
         )
     return _with_losses(result, lambda a: jax.device_put(np.asarray(a)[:steps_run]))
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, RuntimeWarning, stacklevel=4)
 
 
 def _with_losses(result: Result, change: Callable[[Array], Array]) -> Result:
@@ -241,17 +200,29 @@ def _with_losses(result: Result, change: Callable[[Array], Array]) -> Result:
     return dataclasses.replace(result, losses=losses, stopping_losses=stopping_losses)
 
 
-def _checked_train(train: str | Iterable[str], task: Task, keep: Any) -> frozenset[str]:
-    names = frozenset([train] if isinstance(train, str) else train)
-    if not names or not names <= set(TRAINABLE):
-        raise ValueError(f"train takes one or more of {', '.join(TRAINABLE)}; got {sorted(names)}")
-    if keep is not None and names & {"strengths", "effects"}:
+def _check_learnable(job: Job) -> None:
+    if not (job.train or job.search or job.judge is Pooled):
         raise ValueError(
-            "keep fixes the removal, so it cannot go with training strengths or effects"
+            "there is nothing to learn: the ridge is given, no rows are pooled, and no subspace or "
+            "kernel is trained. Use jshort.fit, or leave out the ridge"
         )
-    if "kernel" in names and not jax.tree.leaves(task.kernel.parameters(task.dtype)):
-        raise ValueError(
-            "train includes 'kernel', but this kernel has nothing to train. A plain function "
-            "hides its weights: pass a module, or jax.tree_util.Partial(function, weights)"
-        )
-    return names
+    if len(job.task.x) < 2 and (job.search or job.judge is LeftOut):
+        raise ValueError("learning leaves each training row out in turn, so it needs at least two")
+
+
+def _checked_stop(stop: Any, task: Task, loss: Loss | None) -> HeldOut | None:
+    if stop is None:
+        return None
+    if not isinstance(stop, EarlyStopping):
+        raise ValueError("early_stopping must be a jshort.EarlyStopping(x, y, patience)")
+    if stop.loss is None and isinstance(loss, RowBound):
+        raise ValueError("this loss holds the validation rows' labels; give EarlyStopping its own")
+    return HeldOut.checked("early_stopping", task, (stop.x, stop.y), stop.loss or loss)
+
+
+def _checked_batches(job: Job, size: Any, key: Any) -> tuple[Array, int] | None:
+    if size is None:
+        return None
+    if "kernel" not in job.train:
+        raise ValueError("batch_size is for training the kernel; other steps are already cheap")
+    return jax.random.key(0) if key is None else check.key(key), check.count("batch_size", size)

@@ -1,11 +1,13 @@
 """Minimise a function with any optax optimiser, in compiled chunks driven from the host."""
 
+import dataclasses
 import functools
 import time
 from typing import Any, Protocol
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax import Array
 from jaxtyping import Bool, Float, Int
@@ -15,15 +17,18 @@ from jshort._jax import compiled, is_traced, program
 from jshort._progress import Progress, reporting
 from jshort._pytree import pytree
 
+STEPS = 300
 CHUNK_SECONDS = 0.2
 """About how long the host waits between progress reports, and so for an interrupt."""
 
 
 class Objective(Protocol):
-    """A pytree that gives the loss to descend, and the score by which iterates are ranked."""
+    """A pytree that gives the cost to descend, the loss to report and a score to rank by."""
 
+    @property
+    def dtype(self) -> Any: ...
     def initial(self) -> Any: ...
-    def __call__(self, params: Any, step: Array, /) -> tuple[Array, Array]: ...
+    def __call__(self, params: Any, step: Array, /) -> tuple[Array, tuple[Array, Array]]: ...
 
 
 @pytree
@@ -48,35 +53,55 @@ def _running(status: tuple, until: Any, patience: Any) -> Any:
     return (step < until) & ~diverged & (step - best_step <= patience)
 
 
-def minimise(
-    objective: Objective,
-    optimizer: optax.GradientTransformation,
-    steps: int,
-    patience: int,
-    progress: Progress,
-    heavy: bool,
-) -> State:
-    """Stop after `steps`, after `patience` steps without a better score, or on divergence.
+@dataclasses.dataclass(frozen=True)
+class Descent:
+    """Stops after `steps`, after `patience` steps without a better score, or on divergence."""
 
-    `heavy` steps are taken one at a time: on a CPU, XLA differentiates convolutions several times
-    more slowly inside a loop.
-    """
-    state = _start(objective, optimizer, steps)
-    if is_traced(state, objective):
-        return _advance(objective, optimizer, state, steps, patience)
-    with reporting(progress, "Learning") as report:
-        done, chunk = 0, 1
-        while _running(jax.device_get(state.status), steps, patience):
-            started = time.perf_counter()
-            if heavy:
-                state = _step(objective, optimizer, state)
-            else:
-                state = _advance(objective, optimizer, state, min(done + chunk, steps), patience)
-            if is_traced(state):  # the loss closes over a traced value
-                return _advance(objective, optimizer, state, steps, patience)
-            report(done := int(state.step), steps)
-            chunk = max(1, min(int(chunk * CHUNK_SECONDS / (time.perf_counter() - started)), steps))
-    return state
+    optimizer: optax.GradientTransformation | None = None
+    steps: int = STEPS
+    patience: int | None = None
+    progress: Progress = False
+
+    def default(self) -> "Descent":
+        """For the small descents around the user's own. It shares their program if it can."""
+        return Descent(steps=max(self.steps, STEPS))
+
+    def least(self, objective: Objective, patience: int) -> Array:
+        """The best score that a descent reaches."""
+        state = self.run(objective, patience)
+        scores = state.scores if is_traced(state) else np.asarray(state.scores)
+        return scores[state.best_step if is_traced(state) else int(state.best_step)]
+
+    def run(self, objective: Objective, patience: int | None = None, heavy: bool = False) -> State:
+        """`heavy` steps are taken one at a time.
+
+        On a CPU, XLA differentiates convolutions several times more slowly inside a loop.
+        """
+        optimizer, patience = (
+            self.optimizer or default_optimizer(self.steps),
+            patience or self.patience,
+        )
+        state = _start(objective, optimizer, self.steps)
+        steps = self.steps if jax.tree.leaves(state.params) else 1
+        patience = patience or steps
+        if is_traced(state, objective):
+            return _advance(objective, optimizer, state, steps, patience)
+        with reporting(self.progress, "Learning") as report:
+            done, chunk = 0, 1
+            while _running(jax.device_get(state.status), steps, patience):
+                started = time.perf_counter()
+                if heavy:
+                    state = _step(objective, optimizer, state)
+                else:
+                    state = _advance(
+                        objective, optimizer, state, min(done + chunk, steps), patience
+                    )
+                if is_traced(state):  # the loss closes over a traced value
+                    return _advance(objective, optimizer, state, steps, patience)
+                report(done := int(state.step), steps)
+                chunk = int(chunk * CHUNK_SECONDS / (time.perf_counter() - started))
+                chunk = max(1, min(chunk, steps))
+        return state
 
 
 @functools.lru_cache
@@ -92,7 +117,7 @@ def default_optimizer(steps: int) -> optax.GradientTransformation:
 
     def kind(path: Any, _: Any) -> str:
         name = jax.tree_util.keystr(path)
-        return "weights" if "weights" in name else "tilt" if "tilt" in name else "logs"
+        return "weights" if "'weights'" in name else "tilt" if "tilt" in name else "logs"
 
     return optax.partition(
         {"logs": adam(0.3, 0.9), "tilt": adam(0.1, 0.9), "weights": adam(3e-3, 0.99)},
@@ -103,7 +128,7 @@ def default_optimizer(steps: int) -> optax.GradientTransformation:
 @compiled("optimizer", "steps")
 def _start(objective: Objective, optimizer: optax.GradientTransformation, steps: int) -> State:
     params = objective.initial()
-    unrun = jnp.zeros(steps, jax.tree.leaves(params)[0].dtype)
+    unrun = jnp.zeros(steps, objective.dtype)
     zero = jnp.zeros((), jnp.int32)
     # A strong type for every leaf, or the second chunk would compile again.
     moments = jax.tree.map(lambda a: jnp.asarray(a, jnp.asarray(a).dtype), optimizer.init(params))
@@ -128,7 +153,7 @@ def _advance(
 @program("optimizer")
 def _step(objective: Objective, optimizer: optax.GradientTransformation, state: State) -> State:
     i, params = state.step, state.params
-    (loss, score), gradient = jax.value_and_grad(objective, has_aux=True)(params, i)
+    (cost, (loss, score)), gradient = jax.value_and_grad(objective, has_aux=True)(params, i)
     losses, scores = state.losses.at[i].set(loss), state.scores.at[i].set(score)
     # The optimiser sees the loss in units of its first value, so its scale changes nothing.
     unit = jnp.where(losses[0] == 0, 1, jnp.abs(losses[0]))
@@ -138,7 +163,7 @@ def _step(objective: Objective, optimizer: optax.GradientTransformation, state: 
             gradient,
             state.optimizer,
             params,
-            value=loss / unit,
+            value=cost / unit,
             grad=gradient,
             value_fn=lambda params: objective(params, i)[0] / unit,
         )

@@ -6,6 +6,9 @@ and it adds LⱼLⱼᵀ to A⁻¹, with Lⱼ = Uⱼ (UⱼᵀAUⱼ)^−½ O^½. W
 in float32 at just the strengths that matter.
 
 Nothing happens to the fit until the odds reach 1/W, so they are measured in that unit.
+
+Graded pairs have Lⱼ = Δᵀ √(m / λ) and stand outside that chain. This is the fit with the pairs'
+differences Δ as extra rows of target 0 and weight m. At log-odds 0 they weigh as much as the rows.
 """
 
 import math
@@ -91,35 +94,44 @@ class Removal:
     @compiled()
     def remaining(self, problem: Problem) -> Float[Array, " parts"]:
         """The weight that each part's effect leaves: 1 − strength, averaged over its directions."""
-        real = _real_columns(problem)
-        left = jnp.sum(jax.lax.map(self._root_of_remaining, self._root_odds(problem)) ** 2, axis=2)
-        return _mean(left, real, empty=1)
+        flat, shares = self._flat(problem), []
+        for j, basis in enumerate(problem.parts):
+            if j in flat:
+                left = self._root_of_remaining(self._root_odds(problem)[flat.index(j)])
+            else:
+                left = _root_of_core(basis.T @ self._penalties(problem)[j])
+            size = basis.shape[1]
+            shares.append(_mean(jnp.sum(left[:size] ** 2, axis=1), _is_real(basis), empty=1))
+        return jnp.stack(shares)
 
     @compiled()
     def _solve(self, problem: Problem) -> Model:
         return problem.model(problem.reduced.for_penalty(self._penalty(problem)))
 
-    def _root_odds(self, problem: Problem) -> Float[Array, "parts widest widest"]:
-        """C for each part, with O = CCᵀ."""
-        layout, real = problem.reduced.layout, _real_columns(problem)
-        if self.log_odds.shape != (len(layout.sizes),):
-            raise ValueError(
-                f"log_odds has shape {self.log_odds.shape}, for {len(layout.sizes)} parts"
-            )
-        turned, eye = layout.frame.T[None] @ layout.bases, identity(layout.bases)[None]
+    def _flat(self, problem: Problem) -> list[int]:
+        """The parts whose odds do not follow the lengths of their vectors."""
+        parts = problem.task.subspace.parts
+        if self.log_odds.shape != (len(parts),):
+            raise ValueError(f"log_odds has shape {self.log_odds.shape}, for {len(parts)} parts")
+        return [j for j, part in enumerate(parts) if self.shapes is not None or not part.graded]
+
+    def _flat_bases(self, problem: Problem) -> Float[Array, "flat k widest"]:
+        flat, layout = self._flat(problem), problem.reduced.layout
+        return layout.bases[np.array(flat), :, : max(layout.sizes[j] for j in flat)]
+
+    def _root_odds(self, problem: Problem) -> Float[Array, "flat widest widest"]:
+        """C for each flat part, with O = CCᵀ."""
+        bases, log_odds = self._flat_bases(problem), self.log_odds[np.array(self._flat(problem))]
+        turned, eye = problem.reduced.layout.frame.T[None] @ bases, identity(bases)[None]
+        real = _is_real(bases)
         w = turned.mT @ problem.reduced.w[None] @ turned + eye * (1 - real[:, None])
-
-        def root_exp(log: Array) -> Array:
-            # Past 1/eps nothing more can be seen to go, and rounding would leak into other parts.
-            return jnp.exp(jnp.clip(log.astype(w.dtype), -60, -math.log(eps(w))) / 2)
-
         if self.shapes is None:
             log_w = _mean(jnp.log(w.diagonal(axis1=1, axis2=2)), real, empty=0)
-            root = eye * (root_exp(self.log_odds) * jnp.exp(-log_w / 2))[:, None, None]
+            root = eye * (_root_exp(log_odds, w) * jnp.exp(-log_w / 2))[:, None, None]
         else:
             shapes = self.shapes.astype(w.dtype)
             mixing = eye + jnp.tril(shapes, -1) / math.sqrt(w.shape[-1])
-            sizes = root_exp(self.log_odds[:, None] + shapes.diagonal(axis1=1, axis2=2))
+            sizes = _root_exp(log_odds[:, None] + shapes.diagonal(axis1=1, axis2=2), w)
             root = jax.lax.map(
                 lambda part: solve_triangular(jnp.linalg.cholesky(part[0]).T, part[1]),
                 (w, mixing * sizes[:, None]),
@@ -127,18 +139,15 @@ class Removal:
         return real[:, :, None] * root * real[:, None]
 
     def _root_of_remaining(self, root_odds: Array) -> Array:
-        """D with DDᵀ = (I + O)⁻¹. A QR factorisation gives it without forming the odds."""
-        eye = identity(root_odds)
         if self.shapes is None:
-            return eye * jax.lax.rsqrt(1 + root_odds**2)
-        lower_half = jnp.linalg.qr(jnp.concatenate([root_odds.T, eye]))[0][len(eye) :]
-        return lower_half * jnp.sign(lower_half.diagonal())[None]
+            return identity(root_odds) * jax.lax.rsqrt(1 + root_odds**2)
+        return _root_of_core(root_odds)
 
-    def _penalties(self, problem: Problem) -> Float[Array, "parts k widest"]:
-        """Lⱼ for each part. The scan carries a factor F of the core, A = FFᵀ."""
-        bases, root_odds = problem.reduced.layout.bases, self._root_odds(problem)
+    def _chained(self, problem: Problem) -> Float[Array, "flat widest widest"]:
+        """(UⱼᵀAUⱼ)^−½ Cⱼ for each flat part. The scan carries a factor F of the core, A = FFᵀ."""
+        bases, root_odds = self._flat_bases(problem), self._root_odds(problem)
         if len(bases) == 1:
-            return bases @ root_odds
+            return root_odds
 
         def chain(factor: Array, part: tuple[Array, Array]) -> tuple[Array, Array]:
             basis, odds = part
@@ -148,13 +157,31 @@ class Removal:
             whiten = solve_triangular(upper, identity(upper))
             q = seen @ whiten
             factor -= factor @ q @ (identity(q) - self._root_of_remaining(odds)) @ q.T
-            return factor, basis @ whiten @ odds
+            return factor, whiten @ odds
 
         return jax.lax.scan(chain, identity(problem.reduced.w), (bases, root_odds))[1]
 
+    def _penalties(self, problem: Problem) -> list[Array]:
+        """Lⱼ for each part."""
+        return list(map(jnp.dot, penalty_columns(self, problem), penalty_roots(self, problem)))
+
     def _penalty(self, problem: Problem) -> Float[Array, "k k"]:
-        pairs = zip(self._penalties(problem), problem.reduced.layout.sizes, strict=True)
-        return jnp.hstack([penalty[:, :size] for penalty, size in pairs])
+        return jnp.hstack(self._penalties(problem))
+
+
+def penalty_columns(removal: Removal, problem: Problem) -> list[Array]:
+    """Each Lⱼ is these columns, which the odds do not change, times one of `penalty_roots`."""
+    flat, vectors = removal._flat(problem), problem.reduced.layout.own_vectors()
+    return [basis if j in flat else vectors[j] for j, basis in enumerate(problem.parts)]
+
+
+def penalty_roots(removal: Removal, problem: Problem) -> list[Array]:
+    """A square matrix for each flat part, and a number for each graded one."""
+    roots = list(_root_exp(removal.log_odds, problem.reduced.w) * jax.lax.rsqrt(problem.task.ridge))
+    if flat := removal._flat(problem):
+        for j, root in zip(flat, removal._chained(problem), strict=True):
+            roots[j] = root[: problem.reduced.layout.sizes[j], : problem.reduced.layout.sizes[j]]
+    return roots
 
 
 @pytree
@@ -181,7 +208,7 @@ class Keep:
     def remaining(self, problem: Problem) -> Float[Array, " parts"]:
         bases = problem.reduced.layout.bases
         left = jnp.sum(bases * (self.core(problem)[None] @ bases), axis=1)
-        return _mean(left, _real_columns(problem), empty=1)
+        return _mean(left, _is_real(bases), empty=1)
 
 
 def _core(penalty: Array) -> Array:
@@ -190,11 +217,22 @@ def _core(penalty: Array) -> Array:
     return identity(half) - half @ half.T
 
 
-def _real_columns(problem: Problem) -> Float[Array, "parts widest"]:
-    bases = problem.reduced.layout.bases
-    return jnp.any(bases != 0, axis=1).astype(bases.dtype)
+def _root_of_core(penalty: Array) -> Array:
+    """D with DDᵀ = (I + LLᵀ)⁻¹. A QR factorisation gives it without forming LLᵀ."""
+    lower_half = jnp.linalg.qr(jnp.concatenate([penalty.T, identity(penalty)]))[0][len(penalty) :]
+    return lower_half * jnp.sign(lower_half.diagonal())[None]
+
+
+def _root_exp(log: Array, like: Array) -> Array:
+    # Past 1/eps nothing more can be seen to go, and rounding would leak into other parts.
+    return jnp.exp(jnp.clip(log.astype(like.dtype), -60, -math.log(eps(like))) / 2)
+
+
+def _is_real(bases: Array) -> Array:
+    """1 for each column that is neither padding nor redundant."""
+    return jnp.any(bases != 0, axis=-2).astype(bases.dtype)
 
 
 def _mean(values: Array, real: Array, empty: float) -> Array:
-    count = real.sum(axis=1)
-    return jnp.where(count > 0, jnp.sum(values * real, axis=1) / jnp.maximum(count, 1), empty)
+    count = real.sum(axis=-1)
+    return jnp.where(count > 0, jnp.sum(values * real, axis=-1) / jnp.maximum(count, 1), empty)

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from jshort import _checks as check
 from jshort._jax import compiled
 from jshort._pytree import pytree
-from jshort.learning.objective import HeldOut
-from jshort.losses import Loss
+from jshort.learning.held_out import HeldOut
+from jshort.losses import Loss, squared_error
 from jshort.operators.spectral import Spectrum, rounding
 from jshort.ridge.model import Model
 from jshort.ridge.problem import Problem
@@ -39,9 +39,11 @@ def choose_threshold(
     """Remove the directions of high feature variance, down to where validation loss is least.
 
     Prepare `problem` with `subspaces.principal(rank)`; if the last threshold wins, try a larger
-    rank. `loss` is as for `learn`.
+    rank. `loss` is as for `learn`, but is squared error by default.
     """
-    result = _choose(problem, HeldOut.checked("validation", problem.task, validation, loss))
+    result = _choose(
+        problem, HeldOut.checked("validation", problem.task, validation, loss or squared_error)
+    )
     check.require(result.model.ok, result, problem.task.failure)
     message = "the validation loss is NaN or infinite, or a fit failed in this precision"
     return check.require(jnp.isfinite(result.losses), result, lambda: ValueError(message))

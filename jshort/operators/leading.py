@@ -57,6 +57,14 @@ def leading_directions(rows: Float[Array, "n d"], rank: int) -> Float[Array, "d 
     return directions * safe_rsqrt(sizes, sizes != 0)
 
 
+def scatter_factor(rows: Float[Array, "n d"]) -> Float[Array, "d r"]:
+    """V with VVᵀ = rowsᵀ rows, and with at most d columns."""
+    if len(rows) <= rows.shape[1]:
+        return rows.T
+    # The basis spans the columns of `rows`, so holding it constant loses no derivative of VVᵀ.
+    return rows.T @ lapack.qr(stop_gradient(rows))[0]
+
+
 def _iterate(a: Operator, rank: int, block: int) -> tuple[Array, Array]:
     """LOBPCG: the best `block` vectors among the current ones, their images and the last ones."""
 

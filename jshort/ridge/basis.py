@@ -31,7 +31,13 @@ class Layout:
     """The projection onto the null directions, in the frame."""
     bases: Float[Array, "parts k widest"]
     """An orthonormal basis of each part in the core's coordinates, padded with zero columns."""
+    vectors: Float[Array, "k k"]
+    """The columns of C, in the core's coordinates."""
     sizes: tuple[int, ...] = static()
+
+    def own_vectors(self) -> list[Array]:
+        """`vectors`, part by part."""
+        return jnp.split(self.vectors, list(itertools.accumulate(self.sizes))[:-1], axis=1)
 
 
 @pytree
@@ -41,7 +47,7 @@ class Spanning:
     span: Span
     sizes: tuple[int, ...] = static()
     free: tuple[bool, ...] = static()
-    """Which vectors have no natural length. The others are covariances with a unit column."""
+    """Which vectors are not covariances with a unit column."""
 
 
 @pytree
@@ -57,13 +63,13 @@ def spanning_vectors(space: Space, subspace: Subspace) -> Spanning:
     parts = subspace.resolve(space)
     sizes = tuple(part.coef.shape[1] for part in parts)
     span = space.span(space.join(parts))
-    free = tuple(
-        p.width == 0 for p, size in zip(subspace.parts, sizes, strict=True) for _ in range(size)
-    )
-    if not any(free):
+    owners = [p for p, size in zip(subspace.parts, sizes, strict=True) for _ in range(size)]
+    free = tuple(part.width == 0 for part in owners)
+    unsized = [part.width == 0 and not part.graded for part in owners]
+    if not any(unsized):
         return Spanning(span, sizes, free)
     # Vectors with no natural length get the longest of the others', so that none looks negligible.
-    lengths, is_free = jnp.sum(span.values * span.coef, axis=0), jnp.array(free)
+    lengths, is_free = jnp.sum(span.values * span.coef, axis=0), jnp.array(unsized)
     common = jnp.maximum(jnp.where(is_free, 0, lengths).max(), space.spread())
     factors = jnp.sqrt(jnp.where(common > 0, common, 1)) * safe_rsqrt(lengths, ~(lengths <= 0))
     return Spanning(span.mix(jnp.diag(jnp.where(is_free, factors, 1))), sizes, free)
@@ -83,6 +89,7 @@ def orthonormal_basis(space: Space, spanning: Spanning) -> Basis:
     )
     floors = eps(inner) ** 0.5 * jnp.linalg.norm(stop_gradient(blocks), axis=1).max(axis=1)
     floors = jnp.maximum(floors, 32 * eps(inner) * jnp.sqrt(spectrum.values.max()))
-    layout = Layout(frame, null.T @ null, jax.vmap(orthonormalize)(blocks, floors), sizes)
+    bases = jax.vmap(orthonormalize)(blocks, floors)
+    layout = Layout(frame, null.T @ null, bases, coordinates, sizes)
     dropped = jnp.where(jnp.array([spanning.free]), 0, span.values @ null @ frame.T)
     return Basis(span.mix(inverse_root(inner, spectrum) @ frame), layout, stop_gradient(dropped))

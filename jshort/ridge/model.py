@@ -1,10 +1,12 @@
 """A fitted predictor."""
 
+import dataclasses
+
 from jax import Array
 from jaxtyping import Bool, Float
 from numpy.typing import ArrayLike
 
-from jshort._jax import poison
+from jshort._jax import narrowed, poison
 from jshort._pytree import pytree, static
 from jshort.kernels.base import Kernel
 from jshort.kernels.expansion import Expansion
@@ -22,6 +24,8 @@ class Model:
     correction: Float[Array, "k t"]
     ok: Bool[Array, ""]
     output_shape: tuple[int, ...] = static()
+    narrow: bool = static(default=False)
+    """Whether its predictions are rounded to float32, for a caller who has no float64."""
 
     @property
     def kernel(self) -> Kernel:
@@ -43,10 +47,10 @@ class Model:
     def unless(self, failed: Array) -> "Model":
         # This model, or NaN if something that it came from has failed.
         function = self.function.replace(coef=poison(~failed, self.function.coef))
-        return Model(
-            function, poison(~failed, self.correction), self.ok & ~failed, self.output_shape
-        )
+        correction, ok = poison(~failed, self.correction), self.ok & ~failed
+        return dataclasses.replace(self, function=function, correction=correction, ok=ok)
 
     def predict(self, x: ArrayLike) -> Array:
         """Predictions, shaped like the training targets. Rows go through in blocks."""
-        return self.function(x, self.output_shape)
+        values = self.function(x, self.output_shape)
+        return narrowed(values) if self.narrow else values

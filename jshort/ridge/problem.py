@@ -7,7 +7,7 @@ from jaxtyping import Bool, Float
 from numpy.typing import ArrayLike
 
 from jshort import _checks as check
-from jshort._jax import compiled, poison
+from jshort._jax import compiled, detached, poison
 from jshort._pytree import pytree, static
 from jshort.operators.effects import is_effect, not_effect
 from jshort.operators.recursion import Trajectory, follow
@@ -110,7 +110,8 @@ class Problem:
 
     def at(self, x: ArrayLike) -> "Predictor":
         """Evaluate the kernel at `x` once, for use with many of this problem's models."""
-        return Predictor(self.reduction.functions(x), self.task.output_shape)
+        values = self.reduction.functions(x)
+        return Predictor(detached(check.rows("x", x)), values, self.task.output_shape)
 
     def model(self, gain: Gain) -> Model:
         # f₀ − g Γ b
@@ -118,19 +119,22 @@ class Problem:
         ok &= self.ok
         correction = poison(ok, matrix @ self.reduced.b)
         function = self.reduction.functions.mix(mixture(correction))
-        return Model(function, correction, ok, self.task.output_shape)
+        return Model(function, correction, ok, self.task.output_shape, self.task.narrow)
 
 
 @pytree
 class Predictor:
     """Fixed rows at which any model of one problem predicts with a thin product."""
 
+    x: Array
     values: Float[Array, "n p t+k"]
     output_shape: tuple[int, ...] = static()
 
     @compiled()
     def predict(self, model: Model) -> Array:
         """`model.predict(x)`, for a model of the problem that made this predictor."""
+        if sum(model.correction.shape) != self.values.shape[-1]:
+            return model.predict(self.x)  # it has pooled rows, which the problem does not know
         return (self.values @ mixture(model.correction)).reshape(-1, *self.output_shape)
 
 

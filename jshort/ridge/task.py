@@ -39,6 +39,8 @@ class Task:
     weights: Array | None
     solver: Solver | None
     intercept: bool = static()
+    narrow: bool = static(default=False)
+    """As in `Model`."""
 
     @classmethod
     def checked(

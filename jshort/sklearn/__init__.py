@@ -1,5 +1,6 @@
 """scikit-learn estimators over the core, and an audit of their results."""
 
+from jshort.sklearn.adapted import AdaptedKernelRidge, AdaptedKernelRidgeClassifier
 from jshort.sklearn.auditing import Audit, audit
 from jshort.sklearn.eraser import NuisanceEraser
 from jshort.sklearn.fixed import ShortedKernelRidge, ShortedKernelRidgeClassifier
@@ -10,6 +11,8 @@ from jshort.sklearn.tuned import (
 )
 
 __all__ = [
+    "AdaptedKernelRidge",
+    "AdaptedKernelRidgeClassifier",
     "Audit",
     "BudgetWarning",
     "NuisanceEraser",

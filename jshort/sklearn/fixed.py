@@ -72,7 +72,7 @@ class ShortedKernelRidge(Regressor, _Fixed):
 
         In both, floats are numbers, and text, booleans and categoricals are groups.
         """
-        return self._fit(X, y, sample_weight, nuisance, given, None)
+        return self._fit(self._train, X, y, sample_weight, nuisance, given, None)
 
 
 class ShortedKernelRidgeClassifier(Classifier, _Fixed):
@@ -111,7 +111,7 @@ class ShortedKernelRidgeClassifier(Classifier, _Fixed):
         groups: Any = None,
     ) -> Self:
         """As `ShortedKernelRidge.fit`. `groups` keeps each subject's rows in one fold."""
-        return self._fit(X, y, sample_weight, nuisance, given, groups)
+        return self._fit(self._train, X, y, sample_weight, nuisance, given, groups)
 
     def _solve(
         self, training: Training, kernel: Kernel, ridge: Any, arguments: dict[str, Any]

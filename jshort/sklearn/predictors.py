@@ -1,6 +1,7 @@
 """What the fixed and the tuned estimators share: reading the rows, predicting and auditing."""
 
 import abc
+from collections.abc import Callable
 from typing import Any, Self
 
 import jax
@@ -31,7 +32,8 @@ class Predictor(NuisanceEstimator, abc.ABC):
         """The numbers to regress on."""
 
     @abc.abstractmethod
-    def _train(self, training: Training) -> Model: ...
+    def _more_targets(self, name: str, y: Any) -> np.ndarray:
+        """The same for further rows, once `_targets` has seen the training rows'."""
 
     @abc.abstractmethod
     def _needs_nuisance_unless(self) -> str | None:
@@ -41,14 +43,21 @@ class Predictor(NuisanceEstimator, abc.ABC):
         """Learn from a setting's held-out predictions."""
 
     def _fit(
-        self, X: Any, y: Any, sample_weight: Any, nuisance: Any, given: Any, groups: Any
+        self,
+        train: Callable[[Training], Model],
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        nuisance: Any,
+        given: Any,
+        groups: Any,
     ) -> Self:
         if y is None:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
             )
         with self._all_or_nothing(), jax.enable_x64(True):
-            model = self._train(self._training(X, y, sample_weight, nuisance, given, groups))
+            model = train(self._training(X, y, sample_weight, nuisance, given, groups))
             # As NumPy arrays, which need nothing of JAX's options or devices.
             self.model_ = on_host(model)
         return self
@@ -56,7 +65,7 @@ class Predictor(NuisanceEstimator, abc.ABC):
     def _training(
         self, X: Any, y: Any, sample_weight: Any, nuisance: Any, given: Any, groups: Any
     ) -> Training:
-        fewest = 2 if hasattr(self, "cv") else 1
+        fewest = 2 if hasattr(self, "cv") or hasattr(self, "pool") else 1
         x, subspace = self._read(
             X, nuisance, given, self._needs_nuisance_unless(), ensure_min_samples=fewest
         )
@@ -89,12 +98,14 @@ class Regressor(MultiOutputMixin, RegressorMixin, Predictor):
         return audit(predictions, nuisance, y=y, **options)
 
     def _targets(self, y: Any) -> np.ndarray:
+        return self._more_targets("y", y)
+
+    def _more_targets(self, name: str, y: Any) -> np.ndarray:
         if infer_dtype(np.asarray(y).ravel()) == "string":
-            raise ValueError(
-                "y must be numbers, but is text. For classes, use ShortedKernelRidgeClassifier(CV)"
-            )
-        array = check_array(y, ensure_2d=False, ensure_all_finite=False, input_name="y")
-        return np.asarray(check.rows("y", array, (1, 2)), float)
+            classifier = type(self).__name__.replace("Ridge", "RidgeClassifier")
+            raise ValueError(f"{name} must be numbers, but is text. For classes, use {classifier}")
+        array = check_array(y, ensure_2d=False, ensure_all_finite=False, input_name=name)
+        return np.asarray(check.rows(name, array, (1, 2)), float)
 
 
 class Classifier(ClassifierMixin, Predictor):
@@ -136,6 +147,12 @@ class Classifier(ClassifierMixin, Predictor):
             raise ValueError(
                 f"y has only one class, {self.classes_.tolist()[0]!r}; it needs at least two"
             )
+        return self._coded(codes)
+
+    def _more_targets(self, name: str, y: Any) -> np.ndarray:
+        return self._coded(factorize(name, column_or_1d(y), self.classes_.tolist())[0])
+
+    def _coded(self, codes: np.ndarray) -> np.ndarray:
         one_hot = (codes[:, None] == np.arange(len(self.classes_))).astype(float)
         return one_hot[:, 1:] if len(self.classes_) == 2 else one_hot
 

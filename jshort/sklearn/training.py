@@ -1,6 +1,7 @@
 """From scikit-learn's arguments to the core's."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ from jshort.subspaces.base import Subspace
 from jshort.sweeps.folds import make_splits
 
 WITH_GAMMA = ("rbf", "laplacian", "poly", "polynomial")
+WIDTHS = np.array([1 / 32, 1 / 8, 1 / 2, 2])
+"""gamma, in units of one over the total variance of the features."""
 MOST_PADDED = 20_000
 """Past this many rows compilation is a small part of a fit, and padding might cross a limit."""
 
@@ -69,6 +72,17 @@ class Training:
             "solver": solver,
             "intercept": intercept,
         }
+
+    def gammas(self, kernel: Any, name: str, given: Any) -> Sequence[float | None]:
+        """Those to try, where the estimator's parameter of this name is `given`."""
+        if not (isinstance(kernel, str) and kernel in WITH_GAMMA):
+            return [None]
+        if given is not None:
+            return np.ravel(check.positive(name, given, (0, 1))).tolist()
+        shares = self.weights / self.weights.sum()
+        centre = 0 if kernel.startswith("poly") else shares @ self.x
+        power = 1 if kernel == "laplacian" else 2
+        return (WIDTHS / (np.sum(shares @ np.abs(self.x - centre) ** power) or 1)).tolist()
 
     def splits(self, cv: Any) -> Any:
         if hasattr(cv, "split") and not isinstance(cv, str):

@@ -2,7 +2,6 @@
 
 import dataclasses
 import warnings
-from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -11,12 +10,10 @@ from jshort import _checks as check
 from jshort.ridge.model import Model
 from jshort.sklearn.budget import choose, shortfall
 from jshort.sklearn.predictors import Classifier, Predictor, Regressor
-from jshort.sklearn.training import WITH_GAMMA, Training, make_kernel
+from jshort.sklearn.training import Training, make_kernel
 from jshort.sweeps.sweep import sweep
 
 ALPHAS = np.logspace(-2, 3, 11)
-WIDTHS = np.array([1 / 32, 1 / 8, 1 / 2, 2])
-"""gamma, in units of one over the total variance of the features."""
 KEEPS = np.linspace(0, 1, 41) ** 2
 """Closest together near 0, where budgets are met."""
 
@@ -72,7 +69,7 @@ class _Tuned(Predictor):
         In `nuisance` and `given`, floats are numbers, and text, booleans and categoricals are
         groups. What `given` explains of the nuisance is neither removed nor counted as leakage.
         """
-        return self._fit(X, y, sample_weight, nuisance, given, groups)
+        return self._fit(self._train, X, y, sample_weight, nuisance, given, groups)
 
     def _needs_nuisance_unless(self) -> str | None:
         if self.max_leakage is None:
@@ -81,7 +78,8 @@ class _Tuned(Predictor):
         return "max_leakage=None"
 
     def _train(self, training: Training) -> Model:
-        gammas, splits = self._gammas(training), training.splits(self.cv)
+        gammas = training.gammas(self.kernel, "gammas", self.gammas)
+        splits = training.splits(self.cv)
         features, removing = training.x.shape[1], training.subspace is not None
         grid = sweep(
             [make_kernel(self.kernel, g, self.degree, self.coef0, features) for g in gammas],
@@ -103,16 +101,6 @@ class _Tuned(Predictor):
         self.cv_results_ = {name: column.to_numpy() for name, column in table.items()}
         self._calibrate(training, grid, best)
         return grid.refit(best)
-
-    def _gammas(self, training: Training) -> Sequence[float | None]:
-        if not (isinstance(self.kernel, str) and self.kernel in WITH_GAMMA):
-            return [None]
-        if self.gammas is not None:
-            return np.ravel(check.positive("gammas", self.gammas, (0, 1))).tolist()
-        shares = training.weights / training.weights.sum()
-        centre = 0 if self.kernel.startswith("poly") else shares @ training.x
-        power = 1 if self.kernel == "laplacian" else 2
-        return (WIDTHS / (np.sum(shares @ np.abs(training.x - centre) ** power) or 1)).tolist()
 
 
 class ShortedKernelRidgeCV(Regressor, _Tuned):

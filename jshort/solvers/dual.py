@@ -15,16 +15,16 @@ from jax.tree_util import Partial
 from jaxtyping import Float
 
 from jshort._blocks import length
-from jshort._jax import eps, safe_rsqrt
+from jshort._jax import eps, identity, safe_rsqrt
 from jshort._pytree import pytree, static
 from jshort.kernels.base import Kernel, Rows
 from jshort.kernels.expansion import Expansion
 from jshort.operators import lapack
-from jshort.operators.leading import leading_directions, leading_eigenvectors
-from jshort.operators.spectral import Spectrum, rounding
+from jshort.operators.leading import leading_directions, leading_eigenvectors, scatter_factor
+from jshort.operators.spectral import Spectrum, projector, rounding
 from jshort.solvers.gram import Gram, Unstored
 from jshort.solvers.lanczos import lanczos
-from jshort.solvers.limits import PAIRS, check_dense
+from jshort.solvers.limits import MAX_POOLED, PAIRS, POOLED, check_dense
 from jshort.solvers.space import ColumnMoments, Sample, Space, Span, Vectors, centre, root_weights
 from jshort.solvers.system import Inverse, factorise, solve, tolerance
 
@@ -118,16 +118,26 @@ class Dual(Space):
         features = (self.rows + self.origin[None]).reshape(len(self.scale), -1)
         return self.directions(leading_directions(self.scale[:, None] * features, rank))
 
-    def differences(self, x: Array, moved: Array, rank: int) -> Vectors:
+    def differences(self, x: Array, moved: Array, rank: int | None) -> Vectors:
         points = self.kernel.encode(jnp.concatenate([x, moved]), self.gram.dtype)
         if self.kernel.explicit:
-            steps = jnp.subtract(*jnp.split(points, 2))
-            return self.directions(leading_directions(steps.reshape(-1, steps.shape[-1]), rank))
+            steps = jnp.subtract(*jnp.split(points, 2)).reshape(-1, points.shape[-1])
+            if rank is not None:
+                return self.directions(leading_directions(steps, rank))
+            steps = scatter_factor(steps)
+            even, squares = self.directions(steps), jnp.sum(steps**2, axis=0, keepdims=True)
+            lengths = root_weights(squares / jnp.where(self.spread() > 0, self.spread(), 1))
+            return Vectors(even.coef * lengths, even.points)
         check_dense(length(points) * self.kernel.outputs, self.gram.dtype, PAIRS)
         gram = self.kernel.gram(points, points)
         inner = jnp.subtract(*jnp.split(jnp.subtract(*jnp.split(gram, 2)), 2, axis=1))
-        floor = 2 * rounding(inner) * stop_gradient(gram.diagonal().mean())
-        weights = leading_eigenvectors(inner, rank, floor)
+        size = stop_gradient(gram.diagonal().mean())
+        if rank is None:
+            # A smooth kernel has directions of every faintness. Keep those that a fit can resolve.
+            spectrum = Spectrum.of(inner).cut(4 * eps(inner) / tolerance(inner) * size)
+            weights = projector(inner, spectrum, spectrum.values > 0)
+        else:
+            weights = leading_eigenvectors(inner, rank, 2 * rounding(inner) * size)
         return self._on_points(points, jnp.concatenate([weights, -weights]))
 
     def _on_points(self, points: Rows, weights: Array) -> Vectors:
@@ -187,9 +197,31 @@ class Dual(Space):
             offset = offset.at[:, :t].add(self.target_mean)
         coef = jnp.concatenate([coef, jnp.pad(on_points, ((0, 0), (t, 0)))])
         fitted = Vectors(coef, basis.points)
+        return fitted, self._uncentred(fitted, offset), ok
+
+    def uncertainty(self, x: Array, ridge: Array, inverse: Inverse) -> tuple[Vectors, Array, None]:
+        """Σ(·, x) has the coefficients −M K(X, x) on the rows, and 1 on x itself."""
+        p, dtype = self.kernel.outputs, self.gram.dtype
+        check_dense(len(x) * p, dtype, POOLED, MAX_POOLED)
+        points, ones = self.kernel.encode(x, dtype), self._ones()
         if self.origin is not None:
-            offset -= self.origin @ self.expansion(fitted).coef
-        return fitted, offset, ok
+            points -= self.origin[None]
+        cross = self.scale[:, None] * self.kernel.gram(self.rows, points)
+        solution, _ = solve(self.gram, ridge, inverse, jnp.hstack([ones, -cross]))
+        solved_ones, coef = jnp.split(solution, [p], axis=1)
+        offset = jnp.zeros((p, coef.shape[1]), dtype)
+        if self.intercept:
+            sums = ones.T @ coef + jnp.tile(identity(ones), len(x))
+            offset = lapack.solve_positive(ones.T @ solved_ones, sums)
+            coef -= solved_ones @ offset
+        vectors = Vectors(jnp.concatenate([coef, identity(coef)]), points)
+        return vectors, self._uncentred(vectors, offset), None
+
+    def _uncentred(self, vectors: Vectors, offset: Array) -> Array:
+        """The offset for features that still have their mean."""
+        if self.origin is None:
+            return offset
+        return offset - self.origin @ self.expansion(vectors).coef
 
     def target_norms(self) -> Array:
         return _norms(self.targets)

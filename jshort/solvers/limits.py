@@ -7,6 +7,8 @@ import numpy as np
 
 MAX_DENSE = 25_000
 """The largest side of a matrix to factorise: 5 GB in float64, and a minute or so on two cores."""
+MAX_POOLED = 5000
+"""The most validation rows to pool in a dual space, where they need an eigendecomposition."""
 COPIES = 3
 """The matrix, its factor, and one more while that is made."""
 
@@ -16,6 +18,7 @@ ROWS = (
 )
 FEATURES = "a solve for {size:,} features or landmarks{why}. Use fewer"
 PAIRS = "a subspace of pairs with {size:,} points{why}. Use fewer pairs"
+POOLED = "pooling {size:,} validation rows{why}. Add them to the training rows, or pass pool=False"
 LEAVE_ONE_OUT = "leave-one-out with {size:,}² numbers in its features{why}. Use folds"
 
 

@@ -10,12 +10,12 @@ from jax import Array
 from jax.lax import stop_gradient
 from jaxtyping import Float
 
-from jshort._jax import eps
+from jshort._jax import eps, identity
 from jshort._pytree import pytree, static
 from jshort.kernels.base import Kernel
 from jshort.kernels.expansion import Expansion
 from jshort.operators import lapack
-from jshort.operators.leading import leading_directions, leading_eigenvectors
+from jshort.operators.leading import leading_directions, leading_eigenvectors, scatter_factor
 from jshort.operators.spectral import Spectrum
 from jshort.solvers.gram import Gram
 from jshort.solvers.limits import LEAVE_ONE_OUT, check_dense
@@ -108,9 +108,10 @@ class Primal(Space):
     def principal(self, rank: int) -> Vectors:
         return Vectors(leading_eigenvectors(_uncentred(self.totals), rank))
 
-    def differences(self, x: Array, moved: Array, rank: int) -> Vectors:
+    def differences(self, x: Array, moved: Array, rank: int | None) -> Vectors:
         steps = self.features(x, self.gram.dtype) - self.features(moved, self.gram.dtype)
-        return Vectors(leading_directions(steps.reshape(-1, steps.shape[-1]), rank))
+        steps = steps.reshape(-1, steps.shape[-1])
+        return Vectors(scatter_factor(steps) if rank is None else leading_directions(steps, rank))
 
     def join(self, parts: Sequence[Vectors]) -> Vectors:
         return Vectors(jnp.hstack([part.coef for part in parts]))
@@ -153,6 +154,20 @@ class Primal(Space):
         if not self.intercept:
             return Vectors(coef), jnp.zeros((p, coef.shape[1]), coef.dtype), ok
         return Vectors(coef), (-totals.feature_mean @ coef).at[:, :t].add(target_mean), ok
+
+    def uncertainty(
+        self, x: Array, ridge: Array, inverse: Inverse
+    ) -> tuple[Vectors, Array, Array | None]:
+        """Σ(x, x′) = λ φ(x)ᵀ S φ(x′) + λ / n, where an intercept centres φ and adds the λ / n."""
+        mean = self.totals.feature_mean * self.intercept
+        (p, d), dtype = mean.shape, self.gram.dtype
+        features = (self.features(x, dtype) - mean[None]).reshape(-1, d)
+        rows = jnp.hstack([features, jnp.tile(jnp.eye(p, dtype=dtype), (len(x), 1))])
+        few = len(rows) <= d + p
+        slopes, levels = jnp.split(rows.T if few else identity(rows), [d])
+        coef = ridge * solve(self.gram, ridge, inverse, slopes)[0]
+        offset = self.intercept * ridge / self.totals.weight * levels - mean @ coef
+        return Vectors(coef), offset, None if few else rows
 
     def target_norms(self) -> Array:
         totals, first = self.totals, self._target_count

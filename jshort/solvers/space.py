@@ -101,8 +101,11 @@ class Space(abc.ABC):
         """The leading eigenvectors of Σᵢ wᵢ φ(xᵢ) φ(xᵢ)ᵀ."""
 
     @abc.abstractmethod
-    def differences(self, x: Array, moved: Array, rank: int) -> Vectors:
-        """The leading directions of φ(x) − φ(moved)."""
+    def differences(self, x: Array, moved: Array, rank: int | None) -> Vectors:
+        """The leading directions of Δ = φ(x) − φ(moved) or, with no rank, V with VVᵀ = ΔᵀΔ.
+
+        V is the differences themselves, unless they outnumber explicit features.
+        """
 
     @abc.abstractmethod
     def join(self, parts: Sequence[Vectors]) -> Vectors:
@@ -125,6 +128,16 @@ class Space(abc.ABC):
         self, basis: Span, ridge: Array, inverse: Inverse
     ) -> tuple[Vectors, Float[Array, "p t+k"], Bool[Array, ""]]:
         """The plain fit f₀ beside g = ψ − (the plain fit to ψ), their intercepts, and success."""
+
+    @abc.abstractmethod
+    def uncertainty(
+        self, x: Array, ridge: Array, inverse: Inverse
+    ) -> tuple[Vectors, Float[Array, "p r"], Float[Array, "mp r"] | None]:
+        """Σ(·, x), the kernel less what the training rows explain of it, with its intercepts.
+
+        It is how the plain fit responds to one more row at x. The third result combines r
+        functions into those of the rows, and is None if there is already one for each.
+        """
 
     @abc.abstractmethod
     def target_norms(self) -> Float[Array, " t"]:

@@ -34,7 +34,8 @@ CLASSES = {
         "streaming.statistics": "Statistics",
         "tables.model": "TableModel Numbers Categories",
         "sklearn": "NuisanceEraser ShortedKernelRidge ShortedKernelRidgeClassifier "
-        "ShortedKernelRidgeCV ShortedKernelRidgeClassifierCV",
+        "ShortedKernelRidgeCV ShortedKernelRidgeClassifierCV "
+        "AdaptedKernelRidge AdaptedKernelRidgeClassifier",
     }.items()
     for name in names.split()
 }
@@ -175,7 +176,7 @@ def _fields(value: Any) -> dict[str, Any]:
     from sklearn.utils.validation import check_is_fitted
 
     check_is_fitted(value, ["model_", "filters_"], all_or_any=any)
-    fields = {k: v for k, v in vars(value).items() if k != "_metadata_request"}
+    fields = {k: v for k, v in vars(value).items() if k not in ("_metadata_request", "result_")}
     if callable(fields.get("progress")):
         fields["progress"] = False
     if not isinstance(fields.get("cv"), int | np.integer | str | list | tuple | None):

@@ -70,6 +70,11 @@ class Part(Subspace):
         """The number of columns that this part attaches to each training row."""
         return 0
 
+    @property
+    def graded(self) -> bool:
+        """Whether a longer vector is to be removed more strongly than a shorter one."""
+        return False
+
     def own_columns(self, n: int, dtype: Any) -> Float[Array, "n width"]:
         return jnp.zeros((n, 0), dtype)
 

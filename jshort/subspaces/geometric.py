@@ -33,7 +33,11 @@ class Principal(Part):
 class Pairs(Part):
     x: Array
     moved: Array
-    rank: int = static()
+    rank: int | None = static()
+
+    @property
+    def graded(self) -> bool:
+        return self.rank is None
 
     def through(self, encode: Callable[[Array], Array]) -> Part:
         return Pairs(encode(self.x), encode(self.moved), self.rank)
@@ -46,7 +50,11 @@ class Pairs(Part):
             )
 
     def vectors(self, space: Space, columns: slice) -> Vectors:
-        return space.differences(self.x, self.moved, self.rank)
+        vectors = space.differences(self.x, self.moved, self.rank)
+        if not self.graded:
+            return vectors
+        # As extra rows of the fit, the pairs together would now weigh as much as the training rows.
+        return Vectors(vectors.coef * (space.moments.weight / len(self.x)) ** 0.5, vectors.points)
 
 
 def directions(vectors: ArrayLike) -> Subspace:
@@ -60,16 +68,22 @@ def principal(rank: int) -> Subspace:
     return Principal(check.count("rank", rank))
 
 
-def pairs(x: ArrayLike, x_moved: ArrayLike, rank: int) -> Subspace:
-    """The `rank` leading directions of φ(x) − φ(x_moved).
+def pairs(x: ArrayLike, x_moved: ArrayLike, rank: int | None = None) -> Subspace:
+    """The directions in which the features move from `x` to `x_moved`.
 
     Each row of `x_moved` is that row of `x` with only the nuisance changed. The pairs need no
     targets, and need not be training rows.
+
+    With no `rank` the pairs are *graded*: every direction counts, and `learn` removes each more
+    strongly the further the pairs move along it. With a `rank`, only that many leading directions
+    count, and all equally.
     """
     before, after = check.rows("x", x), check.rows("x_moved", x_moved)
     check.same_length(x=before, x_moved=after)
     if before.shape != after.shape:
         raise ValueError(f"x has shape {before.shape}, but x_moved has shape {after.shape}")
+    if rank is None:
+        return Pairs(before, after, None)
     if check.count("rank", rank) > len(before):
         raise ValueError(f"rank is {rank}, but there are only {len(before)} pairs")
     return Pairs(before, after, int(rank))

@@ -60,7 +60,7 @@ def leave_one_out(task: Task, ridges: Array, cores: Array | None) -> Predictions
         spectrum = Spectrum.of(inner).cut(32 * eps(z) * (jnp.trace(inner) + gram_diagonal.mean()))
         alpha = z @ inverse_root(inner, spectrum) @ spectrum.vectors
         null = jnp.diag((spectrum.values == 0).astype(z.dtype))
-        layout = Layout(spectrum.vectors, null, null[None], (len(null),))
+        layout = Layout(spectrum.vectors, null, null[None], null, (len(null),))
 
         def at_ridge(ridge: Array, form: Array, error: Array, room: Array) -> tuple[Array, Array]:
             seen = alpha.T @ (form - jnp.outer(own, own) + jnp.outer(error, error) / room)

@@ -48,12 +48,16 @@ def landmarks(rows: int) -> int | None:
     return int(np.clip(round((8e10 / rows) ** 0.5, -2), 300, 1000))
 
 
+def features_of(table: Typed) -> tuple[Feature, ...]:
+    return tuple(feature(n, table.kinds[n], table.values.loc[:, n]) for n in table.features)
+
+
 def fit(
     table: Typed, roles: Roles, max_leakage: float, missing: str | None, stage: Stage
 ) -> Outcome:
     """`table` holds the usable rows only, and has passed `check`."""
     rows, target, count = table.values, roles.target[0], landmarks(len(table.values))
-    features = tuple(feature(n, table.kinds[n], rows.loc[:, n]) for n in table.features)
+    features = features_of(table)
     classes = table.kinds[target] == "categories"
     estimator = (ShortedKernelRidgeClassifierCV if classes else ShortedKernelRidgeCV)(
         max_leakage, solver=None if count is None else Nystrom(count)
@@ -140,7 +144,7 @@ def check(table: Typed, roles: Roles) -> None:
     if len(rows) < FEWEST_ROWS:
         raise ValueError(f"a fit needs {FEWEST_ROWS} usable rows, but there are {len(rows)}")
     for names in ([target], [*roles.remove_group, *roles.remove_number]):
-        if all(distinct[name] < 2 for name in names):
+        if names and all(distinct[name] < 2 for name in names):
             raise ValueError(f"column {names[0]!r} has the same value in every usable row")
     if table.kinds[target] == "categories" and distinct[target] > min(MOST_CLASSES, len(rows) / 2):
         raise ValueError(f"the target {target!r} has {distinct[target]:,} classes, too many to fit")

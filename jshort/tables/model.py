@@ -19,7 +19,7 @@ class TableModel:
     Attributes:
         target: The name of the predicted column.
         features: Each column's encoding, in the order of the estimator's features.
-        estimator: A `ShortedKernelRidgeCV` or a `ShortedKernelRidgeClassifierCV`.
+        estimator: A tuned or an adapted estimator from `jshort.sklearn`.
         missing: What `--missing` was in the fit, and so is by default in predictions.
     """
 

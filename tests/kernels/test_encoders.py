@@ -130,7 +130,9 @@ def test_gradients_through_a_fit_match_finite_differences_under_jit_and_vmap(net
 def learned(net):
     before = arrays(net)
     kernel = kernels.FeatureMap(net)
-    return before, jshort.learn(kernel, X, Y, NUISANCE, (X_VAL, Y_VAL), train="kernel", steps=20)
+    return before, jshort.learn(
+        kernel, X, Y, NUISANCE, (X_VAL, Y_VAL), 1.0, "kernel", steps=20, pool=False
+    )
 
 
 def test_learning_moves_the_weights_but_no_statistic_or_key(learned):
@@ -192,7 +194,9 @@ def test_a_frozen_encoder_under_a_trained_rbf_runs_once_over_each_row_in_batches
         return net(x)
 
     kernel = kernels.FeatureMap(Partial(counted, inner), kernels.RBF(1.0), True, batch_size=12)
-    result = jshort.learn(kernel, X, Y, NUISANCE, (X_VAL, Y_VAL), train="kernel", steps=20)
+    result = jshort.learn(
+        kernel, X, Y, NUISANCE, (X_VAL, Y_VAL), 1.0, "kernel", steps=20, pool=False
+    )
     jax.effects_barrier()
     seen = collections.Counter(row for batch in batches for row in batch)
     assert seen == collections.Counter(np.concatenate([X, X_VAL])[:, 0, 0, 0].tolist())
@@ -209,7 +213,15 @@ def test_training_in_minibatches_improves_the_loss_on_rows_it_never_saw():
     (x, y), validation, (new, target) = images(400, 4), images(400, 5), images(400, 6)
     net, nuisance = partial_net(), subspaces.covariates(x[:, 2, 2, 0])
     result = jshort.learn(
-        kernels.FeatureMap(net), x, y, nuisance, validation, train="kernel", batch_size=32
+        kernels.FeatureMap(net),
+        x,
+        y,
+        nuisance,
+        validation,
+        1.0,
+        "kernel",
+        batch_size=32,
+        pool=False,
     )
     features = np.column_stack([net(new), np.ones(len(new))])
     best_untrained = np.linalg.lstsq(features, target)[1][0] / len(new)

@@ -24,6 +24,9 @@ def shortcut(n, linked, seed):
 (X, Y), (X_VAL, Y_VAL) = shortcut(200, True, 0), shortcut(100, False, 1)
 CANDIDATES = subspaces.directions(np.eye(4)[:, 0]) + subspaces.directions(np.eye(4)[:, 1])
 
+AS_GIVEN = {"ridge": 1.0, "pool": False}
+"""With these, `learn` minimises the validation loss and nothing else."""
+
 
 def error(model, x=X_VAL, y=Y_VAL):
     return float(np.mean((np.asarray(model.predict(x), float) - y) ** 2))
@@ -33,7 +36,7 @@ def error(model, x=X_VAL, y=Y_VAL):
 @pytest.mark.parametrize(("ridge", "unit"), [(1.0, 1.0), (1e-5, 1e-9), (1e-2, 1e9), (30.0, 1.0)])
 def test_the_defaults_find_the_shortcut_whatever_the_ridge_scale_and_precision(dtype, ridge, unit):
     x, y, validation = X.astype(dtype), (unit * Y).astype(dtype), (X_VAL, unit * Y_VAL)
-    result = jshort.learn(kernels.Linear(), x, y, CANDIDATES, validation, ridge)
+    result = jshort.learn(kernels.Linear(), x, y, CANDIDATES, validation, ridge, pool=False)
     grid = jshort.prepare(kernels.Linear(), X, Y, CANDIDATES, ridge)
     cores = [np.diag([1, left]) for left in np.logspace(-10, 0, 41)]
     best = min(error(grid.solve(core)) for core in cores)
@@ -44,7 +47,9 @@ def test_the_defaults_find_the_shortcut_whatever_the_ridge_scale_and_precision(d
 
 def test_on_a_random_split_it_learns_to_keep_the_nuisance():
     validation = shortcut(100, True, 2)
-    result = jshort.learn(kernels.RBF(3.0), X, Y, subspaces.covariates(X[:, 1]), validation, 0.01)
+    result = jshort.learn(
+        kernels.RBF(3.0), X, Y, subspaces.covariates(X[:, 1]), validation, 0.01, pool=False
+    )
     assert error(result.model, *validation) <= 1.001 * error(result.problem.keep(1), *validation)
 
 
@@ -91,7 +96,13 @@ def test_the_gradient_in_the_removal_matches_finite_differences(effects):
 def test_the_result_is_its_best_iterate_and_its_effects_give_its_core():
     reports = []
     result = jshort.learn(
-        kernels.Linear(), X, Y, CANDIDATES, (X_VAL, Y_VAL), progress=lambda *a: reports.append(a)
+        kernels.Linear(),
+        X,
+        Y,
+        CANDIDATES,
+        (X_VAL, Y_VAL),
+        **AS_GIVEN,
+        progress=lambda *a: reports.append(a),
     )
     assert_allclose(error(result.model), result.losses.min())
     assert_allclose(jshort.trajectory(result.effects).operators[-1], result.core, atol=1e-12)
@@ -120,7 +131,7 @@ def factorisations(jaxpr, size, in_loop=False):
 def test_only_what_needs_a_new_factorisation_pays_for_one(train, expected):
     def learn(y):
         subspace = subspaces.covariates(X[:, 1])
-        return jshort.learn(kernels.RBF(3.0), X, y, subspace, (X_VAL, Y_VAL), train=train).model
+        return jshort.learn(kernels.RBF(3.0), X, y, subspace, (X_VAL, Y_VAL), 1.0, train).model
 
     assert list(factorisations(jax.make_jaxpr(learn)(Y).jaxpr, len(X))) == expected
 
@@ -148,7 +159,9 @@ def test_directions_that_float32_cannot_resolve_do_not_stop_the_others(float32):
     x, x_val = X[:, :2], X_VAL[:, :2]
     first, second = (subspaces.pairs(x[:100], x[:100] + X[:100, 2:3] * e, 8) for e in np.eye(2))
     with pytest.warns(RuntimeWarning, match="too faint for float32"):
-        result = jshort.learn(kernels.RBF(10.0), x, Y, first + second, (x_val, Y_VAL), 0.01)
+        result = jshort.learn(
+            kernels.RBF(10.0), x, Y, first + second, (x_val, Y_VAL), 0.01, pool=False
+        )
     assert result.limited and not result.diverged
     assert_allclose(error(result.model, x_val), result.losses.min(), rtol=0.02)
     assert result.losses.min() < 0.5 * result.losses[0]

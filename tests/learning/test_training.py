@@ -11,11 +11,14 @@ from sklearn.metrics import log_loss
 
 import jshort
 from jshort import kernels, losses, subspaces
-from jshort.learning.objective import HeldOut, Objective
+from jshort.learning.held_out import HeldOut
+from jshort.learning.job import Job
+from jshort.learning.judges import Apart
+from jshort.learning.refitting import refit_for
 from jshort.learning.removal import Keep
 from jshort.ridge.task import Task
 from tests import reference as ref
-from tests.learning.test_strengths import CANDIDATES, X_VAL, Y_VAL, X, Y, error, shortcut
+from tests.learning.test_strengths import AS_GIVEN, CANDIDATES, X_VAL, Y_VAL, X, Y, error, shortcut
 
 VALIDATION = X_VAL, Y_VAL
 
@@ -37,7 +40,9 @@ def test_gradients_of_each_trainable_part_match_finite_differences_under_jit_and
     x, y, _, new = ref.table(n=20)
     task = Task.checked(kernel, x, y, subspaces.groups(np.arange(20) % 3), 0.5, True, None)
     rows = HeldOut.checked("validation", task, (new, new[:, 0]), None)
-    objective = Objective.of(task, Keep(jnp.array(0.2)), (rows,), frozenset(train))
+    objective = refit_for(
+        Job(task, rows, None, Keep(jnp.array(0.2)), Apart, frozenset(train), False)
+    )
     two = jax.tree.map(lambda a: jnp.stack([a, a + 0.1]), objective.initial())
     check_grads(jax.jit(jax.vmap(lambda p: objective(p, 0)[0])), (two,), 1, ["rev"], eps=1e-6)
 
@@ -45,7 +50,7 @@ def test_gradients_of_each_trainable_part_match_finite_differences_under_jit_and
 def test_effects_remove_one_direction_of_a_part_where_a_strength_cannot():
     both = subspaces.directions(np.array([[1, 1], [1, -1], [0, 0], [0, 0]]))
     strength, effect = (
-        jshort.learn(kernels.Linear(), X, Y, both, VALIDATION, train=t)
+        jshort.learn(kernels.Linear(), X, Y, both, VALIDATION, train=t, **AS_GIVEN)
         for t in ("strengths", "effects")
     )
     assert error(effect.model) < 0.5 * error(strength.model)
@@ -58,7 +63,13 @@ def test_effects_remove_one_direction_of_a_part_where_a_strength_cannot():
 
 def test_a_direction_turns_towards_the_shortcut():
     result = jshort.learn(
-        kernels.Linear(), X, Y, subspaces.directions(np.ones(4)), VALIDATION, train="directions"
+        kernels.Linear(),
+        X,
+        Y,
+        subspaces.directions(np.ones(4)),
+        VALIDATION,
+        train="directions",
+        **AS_GIVEN,
     )
     assert np.abs(result.problem.basis).argmax() == 1 and error(result.model) < 0.3
 
@@ -70,7 +81,15 @@ def test_the_learned_ridge_and_lengthscale_are_as_good_as_a_grid(optimizer, step
     x, y, _, _ = ref.table(n=160)
     train, validation = (x[:100], y[:100]), (x[100:], y[100:])
     result = jshort.learn(
-        kernels.RBF(1.0), *train, None, validation, 1.0, ("ridge", "kernel"), steps, optimizer
+        kernels.RBF(1.0),
+        *train,
+        None,
+        validation,
+        1.0,
+        ("ridge", "kernel"),
+        steps,
+        optimizer,
+        pool=False,
     )
 
     def grid_error(lengthscale, ridge):
@@ -88,8 +107,10 @@ def test_the_learned_ridge_and_lengthscale_are_as_good_as_a_grid(optimizer, step
 def test_early_stopping_ranks_on_rows_that_the_gradient_never_saw():
     other = shortcut(100, True, 5)  # here the shortcut helps, so every step of removal hurts
     stop = jshort.EarlyStopping(*other, patience=7)
-    stopped = jshort.learn(kernels.Linear(), X, Y, CANDIDATES, VALIDATION, early_stopping=stop)
-    free = jshort.learn(kernels.Linear(), X, Y, CANDIDATES, VALIDATION)
+    stopped = jshort.learn(
+        kernels.Linear(), X, Y, CANDIDATES, VALIDATION, early_stopping=stop, **AS_GIVEN
+    )
+    free = jshort.learn(kernels.Linear(), X, Y, CANDIDATES, VALIDATION, **AS_GIVEN)
     assert len(stopped.losses) == stopped.best_step + 8 < 300
     assert_allclose(stopped.losses, free.losses[: len(stopped.losses)])
     assert_allclose(error(stopped.model, *other), stopped.stopping_losses.min())
@@ -101,7 +122,9 @@ def test_divergence_is_reported_and_the_best_finite_result_kept():
         return jnp.where(mean < 0.3, jnp.nan, mean)
 
     with pytest.warns(RuntimeWarning, match="diverged at step"):
-        result = jshort.learn(kernels.Linear(), X, Y, CANDIDATES, VALIDATION, loss=cliff)
+        result = jshort.learn(
+            kernels.Linear(), X, Y, CANDIDATES, VALIDATION, loss=cliff, **AS_GIVEN
+        )
     assert result.diverged and np.isfinite(result.losses).all()
     assert_allclose(error(result.model), result.losses.min())
 
@@ -115,11 +138,13 @@ def test_learning_works_under_vmap_and_compiles_once_for_new_values():
 
     def remaining(ridge):
         return jshort.learn(
-            kernels.Linear(), X, Y, CANDIDATES, VALIDATION, ridge, loss=loss
+            kernels.Linear(), X, Y, CANDIDATES, VALIDATION, ridge, loss=loss, pool=False
         ).remaining
 
-    expected = [remaining(1.0), remaining(5.0)]
-    assert len(traces) == 1
+    expected = [remaining(1.0)]
+    traces.clear()
+    expected.append(remaining(5.0))
+    assert not traces
     assert_allclose(jax.vmap(remaining)(jnp.array([1.0, 5.0])), expected, rtol=1e-3)
 
 
