@@ -16,7 +16,7 @@ test: $(VENV)/.has-dev
 	$(BIN)/lint-imports
 	$(BIN)/pytest -n auto --maxprocesses 8 --dist loadfile
 
-experiment: $(VENV)/.has-experiments
+experiment: $(VENV)/.has-experiments $(if $(findstring reviews,$(CONFIG)),$(VENV)/.has-embeddings)
 	$(BIN)/python -m experiments $(CONFIG)
 
 benchmark: $(VENV)/.has-experiments $(VENV)/.has-benchmarks

@@ -1,18 +1,18 @@
-"""A small convolutional encoder on coloured digits, trained through the shorted head or not."""
+"""A convolutional encoder on coloured digits, with unlabelled pairs and a few labelled rows."""
 
 import functools
+import itertools
 from collections.abc import Callable, Iterator
-from typing import Literal
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 import pandas as pd
-from flax import nnx
 from jax import Array
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
-from sklearn.linear_model import RidgeCV
+from jax.tree_util import Partial
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
 import jshort
 from experiments import data
@@ -20,139 +20,138 @@ from experiments.common import Report, Settings
 from jshort import kernels, subspaces
 from jshort.demo import ink
 
-FEATURES, TEST_IMAGES, MIXED_ROWS = 64, 2000, 6000
+FEATURES, TEST_IMAGES, STEPS = 64, 2000, 300
+LAYERS = (2 * 2 * 3, 16), (3 * 3 * 16, 32), (3 * 3 * 32, FEATURES), (FEATURES, ink.CLASSES)
 
-Rows = tuple[np.ndarray, np.ndarray]
 Predict = Callable[[np.ndarray], Array]
+Images = tuple[np.ndarray, np.ndarray]
 
 
 class Config(Settings):
-    scored_on: Literal["development", "test"]
     seeds: list[NonNegativeInt]
-    validation_rows: list[PositiveInt]
-    steps: PositiveInt
-    batch_size: PositiveInt
-    unlinked_share: float = Field(ge=0, le=1)
-    rank: PositiveInt
-    ridge: PositiveFloat
-    ridge_head_rate: PositiveFloat
-    softmax_head_rate: PositiveFloat
+    tuning_seed: NonNegativeInt
+    validation_rows: PositiveInt
+    rates: list[PositiveFloat]
+    penalties: list[PositiveFloat]
+    shares: list[PositiveFloat]
 
 
-class Encoder(nnx.Module):
-    """Two convolutions of stride 2, of sizes 2×2 and 3×3, then a dense layer.
+class Rows(NamedTuple):
+    train: Images
+    validation: Images
+    pairs: Images
+    """Other digits in two random inks, with no labels."""
 
-    They are products with patches, because on a CPU the gradient of `nnx.Conv` is several times
+
+class Peer(NamedTuple):
+    """The settings of ordinary training with a softmax head."""
+
+    rate: float
+    on_logits: float = 0.0
+    on_features: float = 0.0
+    """This and `on_logits` weigh the consistency penalty, the mean squared change in a pair."""
+    share: float = 0.0
+    """The weight of the validation rows' mean loss, beside 1 for the training rows'."""
+
+
+def initial(seed: int) -> list[tuple[Array, Array]]:
+    keys, draw = jax.random.split(jax.random.key(seed), 4), jax.nn.initializers.lecun_normal()
+    return [
+        (draw(key, shape), jnp.zeros(shape[1])) for key, shape in zip(keys, LAYERS, strict=True)
+    ]
+
+
+def encode(layers: list, x: Array) -> Array:
+    """Two convolutions of stride 2, then a dense layer.
+
+    They are products with patches, because on a CPU the gradient of a convolution is several times
     slower inside a compiled loop.
     """
-
-    def __init__(self, rngs: nnx.Rngs) -> None:
-        self.first = nnx.Linear(2 * 2 * 3, 16, rngs=rngs)
-        self.second = nnx.Linear(3 * 3 * 16, 32, rngs=rngs)
-        self.dense = nnx.Linear(3 * 3 * 32, FEATURES, rngs=rngs)
-        self.norm = nnx.LayerNorm(FEATURES, use_bias=False, use_scale=False, rngs=rngs)
-
-    def __call__(self, x: Array) -> Array:
-        x = nnx.relu(self.first(patches(x, 2)))
-        x = nnx.relu(self.second(patches(x, 3)))
-        return self.norm(self.dense(x.reshape(len(x), -1)))
-
-
-def patches(x: Array, size: int) -> Array:
-    span = x.shape[1] - size + 1
-    corners = np.ndindex(size, size)
-    return jnp.concatenate([x[:, i : i + span : 2, j : j + span : 2] for i, j in corners], -1)
-
-
-def join(*rows: Rows) -> Rows:
-    x, y = zip(*rows, strict=True)
-    return np.concatenate(x), np.concatenate(y)
-
-
-def mix(train: Rows, unlinked: Rows, share: float) -> Rows:
-    """Repeat rows until a `share` are unlinked. The total is fixed, so shapes compile once."""
-
-    def repeat(rows: Rows, total: int) -> Rows:
-        index = np.arange(total) % len(rows[0])
-        return rows[0][index], rows[1][index]
-
-    count = round(share * MIXED_ROWS)
-    return join(repeat(unlinked, count), repeat(train, MIXED_ROWS - count))
-
-
-@functools.cache
-def adam(rate: float, steps: int) -> optax.GradientTransformation:
-    """Cached, because each new optimiser compiles its loop again."""
-    return optax.adam(optax.cosine_decay_schedule(rate, steps))
-
-
-@functools.partial(jax.jit, static_argnames=("rate", "steps", "size"))
-def descend(
-    net: nnx.Sequential, rows: Rows, key: Array, rate: float, steps: int, size: int
-) -> nnx.Sequential:
-    (x, y), optimizer = rows, adam(rate, steps)
-
-    def step(carry: tuple, batch: Array) -> tuple[tuple, None]:
-        net, state = carry
-        gradient = jax.grad(lambda net: optax.softmax_cross_entropy(net(x[batch]), y[batch]).mean())
-        updates, state = optimizer.update(gradient(net), state)
-        return (optax.apply_updates(net, updates), state), None
-
-    batches = jax.random.randint(key, (steps, size), 0, len(x))
-    return jax.lax.scan(step, (net, optimizer.init(net)), batches)[0][0]
+    for size, (weights, bias) in zip((2, 3), layers, strict=False):
+        span = x.shape[1] - size + 1
+        patches = [x[:, i : i + span : 2, j : j + span : 2] for i, j in np.ndindex(size, size)]
+        x = jax.nn.relu(jnp.concatenate(patches, -1) @ weights + bias)
+    return jax.nn.standardize(x.reshape(len(x), -1) @ layers[2][0] + layers[2][1])
 
 
 @jax.jit
-def apply(net: nnx.Module, x: np.ndarray) -> Array:
-    return net(x)
+def logits(layers: list, x: Array) -> Array:
+    return encode(layers, x) @ layers[3][0] + layers[3][1]
 
 
-def methods(split: ink.Split, seed: int, config: Config) -> Iterator[tuple[str, int, Predict]]:
-    """Each method's name, the validation rows that it used, and its model."""
-    rngs, key = nnx.Rngs(seed), jax.random.key(seed)
-    encoder = Encoder(rngs)
-    classifier = nnx.Sequential(encoder, nnx.Linear(FEATURES, ink.CLASSES, rngs=rngs))
-    train = split.train.x, split.train.y
-    recoloured = split.moved["recoloured"], split.train.y[: ink.PAIRS]
-    colour = subspaces.pairs(split.train.x[: ink.PAIRS], recoloured[0], config.rank)
+@jax.jit
+def descend(layers: list, rows: Rows, peer: Peer) -> list:
+    optimizer = optax.adam(lambda step: peer.rate * optax.cosine_decay_schedule(1, STEPS)(step))
 
-    def softmax_head(unlinked: Rows) -> nnx.Sequential:
-        # A step of `learn` draws two batches: one for the head, and one for the loss.
-        rows, size = mix(train, unlinked, config.unlinked_share), 2 * config.batch_size
-        return descend(classifier, rows, key, config.softmax_head_rate, config.steps, size)
+    def loss(layers: list) -> Array:
+        train, validation = (
+            optax.softmax_cross_entropy(logits(layers, x), y).mean() for x, y in rows[:2]
+        )
+        change = encode(layers, rows.pairs[0]) - encode(layers, rows.pairs[1])
+        consistency = peer.on_features * jnp.mean(change**2)
+        consistency += peer.on_logits * jnp.mean((change @ layers[3][0]) ** 2)
+        return train + peer.share * validation + consistency
 
-    def refitted(net: nnx.Sequential, rows: Rows) -> Predict:
-        features = functools.partial(apply, net.layers[0])
-        head = RidgeCV(np.logspace(-3, 3, 13)).fit(np.asarray(features(rows[0]), float), rows[1])
-        return lambda x: head.predict(features(x))
+    def step(carry: tuple, _: None) -> tuple[tuple, None]:
+        updates, state = optimizer.update(jax.grad(loss)(carry[0]), carry[1])
+        return (optax.apply_updates(carry[0], updates), state), None
 
-    def ridge_head(unlinked: Rows, subspace: subspaces.Subspace | None) -> Predict:
-        # The head is fitted where colour gives the label away, and judged mostly where it does not.
-        return jshort.learn(
-            kernels.FeatureMap(encoder),
-            *train,
-            subspace,
-            validation=mix(train, unlinked, config.unlinked_share),
-            ridge=config.ridge,
-            train="kernel",
-            steps=config.steps,
-            optimizer=adam(config.ridge_head_rate, config.steps),
-            batch_size=config.batch_size,
-            key=key,
-        ).model.predict
+    return jax.lax.scan(step, (layers, optimizer.init(layers)), length=STEPS)[0][0]
 
-    plain, augmented = softmax_head(train), softmax_head(recoloured)
-    yield "plain", 0, functools.partial(apply, plain)
-    yield "augmented", 0, functools.partial(apply, augmented)
-    for n in config.validation_rows:
-        validation = split.validation.x[:n], split.validation.y[:n]
-        both = join(recoloured, validation)
-        yield "plain, head refitted", n, refitted(plain, validation)
-        yield "augmented, head refitted", n, refitted(augmented, validation)
-        yield "pooled", n, functools.partial(apply, softmax_head(validation))
-        yield "pooled and augmented", n, functools.partial(apply, softmax_head(both))
-        yield "through the head, unshorted", n, ridge_head(both, None)
-        yield "through the shorted head", n, ridge_head(both, colour)
+
+def trained(rows: Rows, seed: int, peer: Peer) -> Predict:
+    return functools.partial(logits, descend(initial(seed), rows, peer))
+
+
+def learned(rows: Rows, seed: int) -> Iterator[tuple[str, Predict]]:
+    """Every setting of `learn` is its default."""
+    kernel, pairs = (
+        kernels.FeatureMap(Partial(encode, initial(seed)[:3])),
+        subspaces.pairs(*rows.pairs),
+    )
+    learn = functools.partial(jshort.learn, x=rows.train[0], y=rows.train[1])
+    both = "strengths", "kernel"
+    first = learn(kernel, subspace=pairs, train=both)
+    results = {
+        "learn, pairs": first,
+        "learn, pairs and then rows": learn(
+            first.kernel, subspace=pairs, validation=rows.validation
+        ),
+        "learn, pairs and rows at once": learn(
+            kernel, subspace=pairs, validation=rows.validation, train=both
+        ),
+        "learn, rows and nothing shorted": learn(
+            kernel, subspace=None, validation=rows.validation, train="kernel"
+        ),
+    }
+    return ((name, result.model.predict) for name, result in results.items())
+
+
+def draw(grey: np.ndarray, labels: np.ndarray, seed: int, config: Config) -> tuple[Rows, Images]:
+    """The rows that the methods get, and grey images that none of them sees."""
+    split = ink.split(grey, labels, seed, validation=config.validation_rows)
+    spare = split.test.x.max(axis=-1)  # every ink has a full channel
+    inks = ink.INKS[np.random.default_rng([1, seed]).integers(ink.CLASSES, size=ink.PAIRS)]
+    pairs = split.test.x[: ink.PAIRS], spare[: ink.PAIRS, ..., None] * inks[:, None, None]
+    rows = Rows((split.train.x, split.train.y), (split.validation.x, split.validation.y), pairs)
+    return rows, (spare[ink.PAIRS :], split.test.labels[ink.PAIRS :])
+
+
+def tuned(rows: Rows, spare: Images, config: Config) -> dict[str, Peer]:
+    """Each peer's best settings, by worst-group accuracy on 1,650 labelled images."""
+
+    def best(peers: Iterator[Peer]) -> Peer:
+        return max(peers, key=lambda p: accuracies(trained(rows, config.tuning_seed, p), *spare))
+
+    grid = itertools.product(config.rates, ("on_logits", "on_features"), config.penalties)
+    plain = best(map(Peer, config.rates))
+    consistent = best(Peer(rate, **{where: weight}) for rate, where, weight in grid)
+    return {
+        "plain": plain,
+        "pooled": best(Peer(r, share=s) for r in config.rates for s in config.shares),
+        "consistency": consistent,
+        "consistency, pooled": best(consistent._replace(share=s) for s in config.shares),
+    }
 
 
 def accuracies(predict: Predict, grey: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
@@ -169,21 +168,14 @@ def accuracies(predict: Predict, grey: np.ndarray, labels: np.ndarray) -> tuple[
 def run(config: Config) -> Report:
     grey, labels = data.mnist5k()
     grey = grey.reshape(-1, 14, 2, 14, 2).mean(axis=(2, 4), dtype=np.float32)
-    # The test images are set aside before any seed's split, so development never sees them.
+    # The test images are set aside before any seed's split, so tuning never sees them.
     test, rest = np.split(np.random.default_rng(0).permutation(len(grey)), [TEST_IMAGES])
-    rows = []
+    peers, lines = tuned(*draw(grey[rest], labels[rest], config.tuning_seed, config), config), []
     for seed in config.seeds:
-        split = ink.split(grey[rest], labels[rest], seed, validation=max(config.validation_rows))
-        spare = split.test.x.max(axis=-1), split.test.labels  # every ink has a full channel
-        scored = (grey[test], labels[test]) if config.scored_on == "test" else spare
-        for name, n, predict in methods(split, seed, config):
-            rows.append((n, name, *accuracies(predict, *scored)))
-    scores = pd.DataFrame(rows, columns=["validation_rows", "method", "worst", "mean"])
-    table = scores.groupby(["validation_rows", "method"], sort=False).agg(
-        worst_group=("worst", "mean"),
-        worst_group_sd=("worst", "std"),
-        mean=("mean", "mean"),
-        mean_sd=("mean", "std"),
-        worst_group_by_seed=("worst", lambda values: " ".join(f"{v:.3f}" for v in values)),
-    )
-    return Report(table.reset_index())
+        rows, _ = draw(grey[rest], labels[rest], seed, config)
+        ordinary = ((name, trained(rows, seed, peer)) for name, peer in peers.items())
+        for name, predict in itertools.chain(ordinary, learned(rows, seed)):
+            lines.append((name, *accuracies(predict, grey[test], labels[test])))
+    table = pd.DataFrame(lines, columns=["method", "worst", "mean"]).groupby("method", sort=False)
+    figures = table.mean().join(table.std(), rsuffix="_sd")
+    return Report(figures.assign(settings=pd.Series(peers).map(tuple)).reset_index())

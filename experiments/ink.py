@@ -25,7 +25,7 @@ def run(config: Config) -> Report:
     )
     rows = [
         (field, name, average(values), values.min(), values.max())
-        for field, average in (("remaining", np.median), ("accuracy", np.mean))
+        for field, average in (("keep", np.median), ("accuracy", np.mean))
         for name, values in study.collect(outcomes, field).items()
     ]
     table = pd.DataFrame(rows, columns=["quantity", "of", "typical", "least", "most"])

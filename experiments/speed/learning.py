@@ -38,7 +38,7 @@ def with_jshort(config: Config) -> race.Job:
     race.start_jax()
     x, y, z, *validation = problem(config.rows)
     kernel, subspace = kernels.RBF(LENGTHSCALE), subspaces.covariates(z)
-    options = {"ridge": config.ridge, "steps": config.steps, "intercept": False}
+    options = {"ridge": config.ridge, "steps": config.steps, "intercept": False, "pool": False}
     return lambda: learn(kernel, x, y, subspace, validation, **options).losses
 
 

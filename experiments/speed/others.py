@@ -44,7 +44,7 @@ def calls(rows: int) -> dict[str, Callable[[], Any]]:
         "fit, Separable": lambda: jshort.fit(*both),
         "Problem.keep": lambda: prepared.keep(0.5),
         "Path.effective_dimension": lambda: prepared.keep_path([0.5, 0]).effective_dimension(),
-        "learn, effects": lambda: jshort.learn(*fit, validation, train="effects"),
+        "learn, effects": lambda: jshort.learn(*fit, validation, 1.0, "effects", pool=False),
         "sweep, leave-one-out": lambda: jshort.sweep(*fit, cv="loo"),
         "leakage": lambda: jshort.leakage(y, z),
         "audit": lambda: audit(y, z),

@@ -38,7 +38,7 @@ def with_jshort(config: Config, train: tuple, validation: tuple, test: tuple) ->
 
     race.start_jax()
     options = {"train": ("ridge", "kernel"), "steps": config.steps, "intercept": False}
-    options["optimizer"] = optax.lbfgs()
+    options |= {"optimizer": optax.lbfgs(), "pool": False}
     run = partial(learn, kernels.RBF(train[0].shape[1] ** 0.5), *train, None, validation, **options)
     return lambda: errors(run().model.predict, validation, test)
 

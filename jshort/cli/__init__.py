@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-import typer.core
 
 app = typer.Typer(
     add_completion=False,
@@ -25,14 +24,6 @@ class Missing(enum.StrEnum):
 class Kernel(enum.StrEnum):
     LINEAR = "linear"
     RBF = "rbf"
-
-
-class _FitCommand(typer.core.TyperCommand):
-    """Typer has no annotation for an option that takes two values and may be repeated."""
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        next(param for param in self.params if param.name == "pairs").nargs = 2
 
 
 def _column(text: str) -> Any:
@@ -68,7 +59,7 @@ def demo(
     run_demo(out, seeds)
 
 
-@app.command(cls=_FitCommand)
+@app.command()
 def fit(
     table: Table,
     target: Annotated[str, _column("What to predict: numbers or classes.")],
@@ -76,7 +67,7 @@ def fit(
     remove_group: Annotated[Names, _column("A nuisance made of groups, such as a site.")] = None,
     remove_number: Annotated[Names, _column("A nuisance that is a number, such as age.")] = None,
     pairs: Annotated[
-        list[str] | None,
+        list[tuple[Path, Path]] | None,
         typer.Option(metavar="BEFORE AFTER", help="Two tables: the same things, across a shift."),
     ] = None,
     shifted: Annotated[
@@ -134,8 +125,7 @@ def fit(
             categories=categories,
             numbers=numbers,
         )
-        couples = [tuple(map(Path, couple)) for couple in pairs or ()]
-        files = Files(table, couples, shifted or [], out, report, decimal_comma)
+        files = Files(table, pairs or [], shifted or [], out, report, decimal_comma)
         if pairs or shifted:
             run_adapt(files, roles, missing and missing.value, (kernel or Kernel.LINEAR).value)
         else:

@@ -17,16 +17,14 @@ def run_demo(out: Path, seeds: int) -> None:
     )
     outcomes = study.run(*study.digits(), seeds, progress=True)
 
-    weights = Table("Candidate", "Weight left (median)", "Range")
-    for name, values in study.collect(outcomes, "remaining").items():
-        weights.add_row(
-            name, f"{np.median(values):.2g}", f"{values.min():.2g} to {values.max():.2g}"
-        )
+    kept = Table("Candidate", "Share kept (median)", "Range")
+    for name, values in study.collect(outcomes, "keep").items():
+        kept.add_row(name, f"{np.median(values):.2f}", f"{values.min():.2f} to {values.max():.2f}")
     accuracy = Table("Method", "Test accuracy (mean)", "Range")
     for name, values in study.collect(outcomes, "accuracy").items():
         spread, style = f"{values.min():.3f} to {values.max():.3f}", name == study.LEARNED
         accuracy.add_row(name, f"{values.mean():.3f}", spread, style="bold" if style else None)
-    rich.print(weights, accuracy)
+    rich.print(kept, accuracy)
 
     picture.draw(outcomes).savefig(out, dpi=120)
     print(f"Wrote {out}")

@@ -20,7 +20,7 @@ from jshort.tables.roles import Roles, Typed, typed, usable_rows
 @dataclasses.dataclass(frozen=True)
 class Files:
     table: Path
-    pairs: list[tuple[Path, ...]]
+    pairs: list[tuple[Path, Path]]
     shifted: list[Path]
     out: Path
     report: Path | None

@@ -13,7 +13,7 @@ ACCENT, MUTED = "#0b6e99", "#b4bcc2"
 def draw(outcomes: list[Outcome]) -> Figure:
     figure = Figure(figsize=(13, 4), layout="constrained")
     axes = figure.subplot_mosaic(
-        [["train", "weights", "accuracy"], ["test", "weights", "accuracy"]],
+        [["train", "keep", "accuracy"], ["test", "keep", "accuracy"]],
         width_ratios=[1.15, 1, 1.15],
         gridspec_kw={"wspace": 0.06},
     )
@@ -21,7 +21,7 @@ def draw(outcomes: list[Outcome]) -> Figure:
     _draw_digits(axes["train"], data.train, "In training, the ink gives the digit away")
     _draw_digits(axes["test"], data.test, "In validation and test, the ink is random")
     axes["train"].set_title("1. The trap", loc="left", fontweight="bold")
-    _draw_weights(axes["weights"], collect(outcomes, "remaining"))
+    _draw_keep(axes["keep"], collect(outcomes, "keep"))
     _draw_accuracy(axes["accuracy"], collect(outcomes, "accuracy"))
     return figure
 
@@ -33,14 +33,12 @@ def _draw_digits(ax: Axes, images: Images, caption: str) -> None:
     ax.set(xticks=[], yticks=[], xlabel=caption, anchor="N")
 
 
-def _draw_weights(ax: Axes, remaining: dict[str, np.ndarray]) -> None:
-    medians = {name: float(np.median(values)) for name, values in remaining.items()}
-    least = min(medians, key=medians.__getitem__)
-    left = min(values.min() for values in remaining.values()) / 10
-    _draw_bars(ax, remaining, medians, least, "{:.2g}")
-    ax.set(
-        xscale="log", xlim=(left, 20), xlabel="Weight left (1 is kept). Bar: median; dots: splits"
-    )
+def _draw_keep(ax: Axes, keep: dict[str, np.ndarray]) -> None:
+    medians = {name: float(np.median(values)) for name, values in keep.items()}
+    _draw_bars(ax, keep, medians, min(medians, key=medians.__getitem__), "{:.2f}")
+    ax.axvline(0, color="k", linewidth=0.8)
+    ax.set_xlim(right=1.1)
+    ax.set_xlabel("Share kept (below 0 is reversed). Bar: median; dots: splits")
     ax.set_title("2. Which candidate to remove", loc="left", fontweight="bold")
 
 
@@ -62,7 +60,7 @@ def _draw_bars(
         ax.plot(dots, np.full(len(dots), row), "k.", markersize=4)
         ax.annotate(
             form.format(bars[name]),
-            (dots.max(), row),
+            (max(dots.max(), 0), row),
             xytext=(6, 0),
             textcoords="offset points",
             va="center",

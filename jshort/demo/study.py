@@ -19,7 +19,7 @@ class Outcome:
     """One split's result."""
 
     data: Split
-    remaining: dict[str, float]
+    keep: dict[str, float]
     accuracy: dict[str, float]
 
 
@@ -47,7 +47,7 @@ def run(
 
 
 def collect(outcomes: list[Outcome], field: str) -> dict[str, np.ndarray]:
-    """ "remaining" or "accuracy", as each name's values over the splits."""
+    """The field "keep" or "accuracy", as each name's values over the splits."""
     tables = [getattr(outcome, field) for outcome in outcomes]
     return {name: np.array([table[name] for table in tables]) for name in tables[0]}
 
@@ -84,7 +84,7 @@ def _run_one(data: Split, kernel: kernels.Kernel, ridge: float) -> Outcome:
     }
     return Outcome(
         data,
-        remaining=dict(zip(RANKS, result.remaining.tolist(), strict=True)),
+        keep=dict(zip(RANKS, result.keep.tolist(), strict=True)),
         accuracy={name: _accuracy(model, data.test) for name, model in models.items()},
     )
 

@@ -59,10 +59,11 @@ def search(job: Job, descent: Descent) -> tuple[Objective, Bool[Array, ""]]:
         objective, *plain = at(ridge)
         return Trial(descent.least(objective, PATIENCE), *plain)
 
-    if in_transform(job, ridges):
-        trials = jax.lax.map(trial, ridges)
-    else:
-        trials = jax.tree.map(lambda *a: np.stack(a), *map(trial, np.asarray(ridges)))
+    with jax.debug_nans(False):  # the least ridges are expected to fail
+        if in_transform(job, ridges):
+            trials = jax.lax.map(trial, ridges)
+        else:
+            trials = jax.tree.map(lambda *a: np.stack(a), *map(trial, np.asarray(ridges)))
     sharpness = jax.eval_shape(lambda: at(ridges[0])[0]).sharpness
     ridge, floored = _average(ridges, trials, sharpness, job.judge is not LeftOut)
     if len(pilot.task.x) < rows:

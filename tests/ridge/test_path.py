@@ -148,7 +148,8 @@ def test_a_keep_path_passes_through_each_keep_by_real_effects(case):
 
 def test_a_learned_result_has_the_path_of_its_effects():
     subspace = subspaces.covariates(Z[:, 0]) + subspaces.covariates(Z[:, 1])
-    result = jshort.learn(kernels.Linear(), X, Y, subspace, (NEW, NEW[:, 2]), RIDGE, steps=5)
+    validation = NEW, NEW[:, 2]
+    result = jshort.learn(kernels.Linear(), X, Y, subspace, validation, RIDGE, steps=5, pool=False)
     cores = itertools.accumulate(np.array(result.effects), ref.step, initial=np.eye(2))
     expected = [ref.shorted_ridge(ref.linear, X, Y, Z, NEW, core, RIDGE) for core in cores]
     assert np.abs(np.diff(expected, axis=0)).max(axis=1).min() > 0.01

@@ -46,7 +46,8 @@ def test_sweeps_and_learning_need_only_the_other_solver(solver, dense):
     grid = jshort.sweep(KERNEL, X, Y, subspace, 0.1, 0.3, cv, solver=solver)
     expected = ref.kept_ridge(dense, X[:200], Y[:200], Z[:200], X[200:], 0.3, 0.1)
     assert_allclose(grid.loss.item(), np.mean((expected - Y[200:]) ** 2), rtol=1e-6)
-    result = jshort.learn(KERNEL, X, Y, subspace, (NEW, NEW[:, 2]), steps=5, solver=solver)
+    validation = NEW, NEW[:, 2]
+    result = jshort.learn(KERNEL, X, Y, subspace, validation, 1, steps=5, solver=solver, pool=False)
     expected = ref.shorted_ridge(dense, X, Y, Z, NEW, np.asarray(result.core))
     assert_allclose(result.model.predict(NEW), expected, atol=1e-7)
 
