@@ -1,8 +1,7 @@
-"""Objects as JSON and arrays. Reading builds only the classes listed here, and runs no other."""
+"""Objects as JSON and arrays. Reading builds only the classes in `records`."""
 
 import dataclasses
 import datetime
-import importlib
 from typing import Any
 
 import jax
@@ -12,84 +11,58 @@ import numpy as np
 from jshort._jax import is_key
 from jshort.kernels.base import Kernel
 from jshort.kernels.encoder import Encoder
-
-CLASSES = {
-    name: module
-    for module, names in {
-        "kernels.base": "Scaled Sum Product",
-        "kernels.standard": "Linear Cosine RBF Matern Laplacian Polynomial",
-        "kernels.separable": "Separable",
-        "kernels.features": "FeatureMap",
-        "kernels.fourier": "RandomFourier",
-        "kernels.expansion": "Expansion",
-        "solvers": "Cholesky CG Nystrom",
-        "solvers.moments": "Moments",
-        "solvers.primal": "Features",
-        "solvers.nystrom": "Landmarks",
-        "subspaces.base": "Union",
-        "subspaces.nuisance": "Covariates Groups Levels Scale",
-        "subspaces.geometric": "Directions Principal Pairs",
-        "ridge.model": "Model",
-        "ridge.shorted": "Shorted",
-        "streaming.statistics": "Statistics",
-        "tables.model": "TableModel Numbers Categories",
-        "sklearn": "NuisanceEraser ShortedKernelRidge ShortedKernelRidgeClassifier "
-        "ShortedKernelRidgeCV ShortedKernelRidgeClassifierCV "
-        "AdaptedKernelRidge AdaptedKernelRidgeClassifier",
-    }.items()
-    for name in names.split()
-}
-"""Each class's module. A file holds only the name, so a class may move; it is imported when met."""
+from jshort.storage import records
 
 
-class Encoding:
-    """Turns objects into JSON values, and collects the arrays that they refer to."""
+def encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
+    """The JSON value for an object. The arrays that it refers to are added to `arrays`."""
+    match value:
+        case np.generic():
+            return {"scalar": encode(np.asarray(value), arrays)}
+        case None | bool() | int() | float() | str():
+            return value
+        case list():
+            return [encode(item, arrays) for item in value]
+        case tuple() | range():
+            return {"tuple": encode(list(value), arrays)}
+        case dict():
+            return {"dict": encode(list(map(list, value.items())), arrays)}
+        case datetime.datetime():
+            return {"datetime": value.isoformat()}
+        case datetime.date():
+            return {"date": value.isoformat()}
+        case Encoder():
+            return {"encoder": encode([value.weights, value.state], arrays)}
+        case _ if is_key(value):
+            data, impl = jax.random.key_data(value), jax.random.key_impl(value)
+            return {"key": encode(data, arrays), "impl": str(impl)}
+        case _ if hasattr(value, "__array__"):
+            return _array(np.asarray(value, order="C"), arrays)
+    name, held = records.name_of(type(value)), _attributes(value)
+    fields = {stored: held[own] for stored, own in records.fields_of(name).items() if own in held}
+    return {"class": name, "fields": {key: encode(item, arrays) for key, item in fields.items()}}
 
-    def __init__(self) -> None:
-        self.arrays: dict[str, np.ndarray] = {}
 
-    def encode(self, value: Any) -> Any:
-        match value:
-            case np.generic():
-                return {"scalar": self.encode(np.asarray(value))}
-            case None | bool() | int() | float() | str():
-                return value
-            case list():
-                return [self.encode(item) for item in value]
-            case tuple() | range():
-                return {"tuple": self.encode(list(value))}
-            case dict():
-                return {"dict": [self.encode([key, item]) for key, item in value.items()]}
-            case datetime.datetime():
-                return {"datetime": value.isoformat()}
-            case datetime.date():
-                return {"date": value.isoformat()}
-            case Encoder():
-                return {"encoder": self.encode([value.weights, value.state])}
-            case _ if hasattr(value, "__array__"):
-                return self._array(value)
-        name = type(value).__name__
-        if name not in CLASSES or type(value) is not _class(name):
-            raise ValueError(
-                f"cannot save a {name}. Models, statistics, fitted estimators and jshort's own "
-                "kernels can be saved; wrap your own code in a kernels.FeatureMap"
-            )
-        return {"class": name, "fields": {k: self.encode(v) for k, v in _fields(value).items()}}
+def _array(array: np.ndarray, arrays: dict[str, np.ndarray]) -> dict:
+    if array.dtype.kind in "OU":
+        return {"items": encode(array.tolist(), arrays), "dtype": array.dtype.str}
+    if array.dtype.kind not in "biu" and not jnp.issubdtype(array.dtype, np.floating):
+        raise ValueError(f"cannot save an array of {array.dtype}; use numbers or text")
+    name = str(len(arrays))
+    arrays[name] = array if array.dtype.isnative else array.astype(array.dtype.name)
+    return {"array": name}
 
-    def _array(self, array: Any) -> dict:
-        if is_key(array):
-            return {
-                "key": self._array(jax.random.key_data(array)),
-                "impl": str(jax.random.key_impl(array)),
-            }
-        array = np.asarray(array, order="C")
-        if array.dtype.kind in "OU":
-            return {"items": self.encode(array.tolist()), "dtype": array.dtype.str}
-        if array.dtype.kind not in "biu" and not jnp.issubdtype(array.dtype, np.floating):
-            raise ValueError(f"cannot save an array of {array.dtype}; use numbers or text")
-        name = str(len(self.arrays))
-        self.arrays[name] = array if array.dtype.isnative else array.astype(array.dtype.name)
-        return {"array": name}
+
+def _attributes(value: Any) -> dict[str, Any]:
+    """An estimator must be fitted, and loses the settings that are code."""
+    held = dict(vars(value))
+    if hasattr(value, "fit") and not held.keys() & {"model_", "filters_"}:
+        raise ValueError(f"this {type(value).__name__} is not fitted, so there is nothing to save")
+    if callable(held.get("progress")):
+        held["progress"] = False
+    if not isinstance(held.get("cv"), int | np.integer | str | list | tuple | None):
+        held["cv"] = repr(held["cv"])
+    return held
 
 
 class Decoder:
@@ -123,17 +96,21 @@ class Decoder:
             case {"encoder": arrays}:
                 return self._encoder(*self.decode(arrays))
             case {"class": name, "fields": fields}:
-                return self._object(_class(name), fields)
+                return self._object(name, fields)
             case dict():
                 raise ValueError(f"this jshort does not know {list(value)}. Upgrade jshort")
         return value
 
-    def _object(self, cls: Any, fields: dict[str, Any]) -> Any:
+    def _object(self, name: str, fields: dict[str, Any]) -> Any:
+        cls, own = records.class_of(name), records.fields_of(name)
         # An estimator holds its kernel twice, so each whole kernel is matched with `like` afresh.
         outermost = issubclass(cls, Kernel) and self.unused is None
         if outermost:
             self.unused = list(self.templates)
-        built = _built(cls, {key: self.decode(item) for key, item in fields.items()})
+        values = {own[stored]: self.decode(item) for stored, item in fields.items()}
+        # What an estimator learned is not among the arguments of its constructor.
+        built = cls(**{key: value for key, value in values.items() if key.strip("_") == key})
+        vars(built).update({key: value for key, value in values.items() if key.strip("_") != key})
         if outermost:
             if 0 < len(self.unused or []) < len(self.templates):
                 raise ValueError("like= has more feature maps than the saved kernel")
@@ -160,36 +137,6 @@ class Decoder:
         if len(weights) != len(template.weights):
             raise ValueError("like= and the saved feature map differ in which arrays are weights")
         return dataclasses.replace(template, weights=weights, state=state)
-
-
-def _class(name: str) -> type:
-    if name not in CLASSES:
-        raise ValueError(
-            f"the file holds a {name}, which this jshort does not know. Upgrade jshort"
-        )
-    return getattr(importlib.import_module(f"jshort.{CLASSES[name]}"), name)
-
-
-def _fields(value: Any) -> dict[str, Any]:
-    if dataclasses.is_dataclass(value):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    from sklearn.utils.validation import check_is_fitted
-
-    check_is_fitted(value, ["model_", "filters_"], all_or_any=any)
-    fields = {k: v for k, v in vars(value).items() if k not in ("_metadata_request", "result_")}
-    if callable(fields.get("progress")):
-        fields["progress"] = False
-    if not isinstance(fields.get("cv"), int | np.integer | str | list | tuple | None):
-        fields["cv"] = repr(fields["cv"])  # a splitter is code, and predictions do not need it
-    return fields
-
-
-def _built(cls: Any, fields: dict[str, Any]) -> Any:
-    if hasattr(cls, "__dataclass_fields__"):
-        return cls(**fields)
-    estimator = cls()
-    vars(estimator).update(fields)
-    return estimator
 
 
 def _encoders(like: Any) -> list[Encoder]:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from jshort.storage.codec import Decoder, Encoding
+from jshort.storage.codec import Decoder, encode
 
 FORMAT = 1
 
@@ -27,15 +27,11 @@ def save(path: str | os.PathLike, model: Any) -> None:
         raise ValueError(
             f"the path comes first, as in save(path, model); got a {type(path).__name__}"
         )
-    encoding = Encoding()
-    structure = json.dumps(encoding.encode(model))
-    header = {
-        "jshort": str(FORMAT),
-        "structure": structure,
-        "sha256": _digest(structure, encoding.arrays),
-    }
+    arrays: dict[str, np.ndarray] = {}
+    structure = json.dumps(encode(model, arrays))
+    header = {"jshort": str(FORMAT), "structure": structure, "sha256": _digest(structure, arrays)}
     with replacing(Path(path)) as draft:
-        draft.write_bytes(safetensors.numpy.save(encoding.arrays, header))
+        draft.write_bytes(safetensors.numpy.save(arrays, header))
 
 
 def load(path: str | os.PathLike, like: Any = None) -> Any:

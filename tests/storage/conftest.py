@@ -13,7 +13,10 @@ def path(tmp_path):
 def reloaded(path):
     def through_a_file(model, like=None):
         jshort.save(path, model)
-        return jshort.load(path, like)
+        loaded = jshort.load(path, like)
+        if hasattr(model, "fit"):
+            assert vars(loaded).keys() == vars(model).keys()
+        return loaded
 
     return through_a_file
 

@@ -1,3 +1,5 @@
+import dataclasses
+import inspect
 import json
 import os
 import pickle
@@ -9,7 +11,7 @@ import safetensors.numpy
 
 import jshort
 from jshort import kernels, solvers
-from jshort.storage import codec, files
+from jshort.storage import files, records
 from tests.storage.examples import assert_identical
 
 KERNEL = kernels.RBF(np.array([1.0, 2.0, 3.0]))
@@ -78,10 +80,21 @@ def test_nothing_unlisted_is_built(structure, path):
         jshort.load(path)
 
 
-@pytest.mark.parametrize("name", codec.CLASSES)
-def test_every_listed_class_is_one_of_ours(name):
-    cls = codec._class(name)
-    assert cls.__name__ == name and cls.__module__.startswith("jshort.")
+@pytest.mark.parametrize("name", records.RECORDS)
+def test_every_record_is_of_one_of_our_classes_and_has_all_of_its_arguments(name):
+    cls = records.class_of(name)
+    assert records.name_of(cls) == name and cls.__module__.startswith("jshort.")
+    assert inspect.signature(cls).parameters.keys() <= set(records.fields_of(name).values())
+
+
+def test_a_class_and_its_field_can_be_renamed(path, saved, monkeypatch):
+    renamed = dataclasses.make_dataclass("Gaussian", ["width"])
+    monkeypatch.setattr(kernels, "Gaussian", renamed, raising=False)
+    monkeypatch.setitem(records.RECORDS, "RBF", ("kernels.Gaussian", "lengthscale=width"))
+    loaded = jshort.load(path)
+    assert_identical(loaded.width, KERNEL.lengthscale)
+    jshort.save(path, loaded)
+    assert jshort.load(path).width.shape == (3,) and b"width" not in path.read_bytes()
 
 
 @pytest.mark.parametrize(
