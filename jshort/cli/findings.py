@@ -87,16 +87,13 @@ def verdict(estimator: Any, comparison: pd.DataFrame) -> list[str]:
     lines = [f"The saved model has alpha {estimator.alpha_:.3g}."]
     if estimator.weight_:
         lines.append(f"Each shifted row counts as {estimator.weight_:.3g} of the table's rows.")
-    if not len(estimator.keep_):
-        return lines
-    simpler = min(losses.keys() - {"this model", "all shorted"}, key=losses.__getitem__)
+    what = "Removal" if len(estimator.keep_) else "Pooling"
+    others = losses.keys() - {"this model", "all shorted" if what == "Removal" else "pooled"}
+    simpler = min(others, key=losses.__getitem__)
     if losses["this model"] < 0.95 * losses[simpler]:
         gain = 1 - losses["this model"] / losses[simpler]
-        return [
-            *lines,
-            f"Removal helped: the held-out loss is {gain:.0%} below that of {simpler!r}.",
-        ]
-    return [*lines, f"Removal did not clearly help: {simpler!r} does about as well, or better."]
+        return [*lines, f"{what} helped: the held-out loss is {gain:.0%} below {simpler!r}."]
+    return [*lines, f"{what} did not clearly help: {simpler!r} does about as well, or better."]
 
 
 def _figure(value: float) -> str:

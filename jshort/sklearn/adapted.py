@@ -75,7 +75,8 @@ class _Adapted(Predictor):
         check_is_fitted(self, "model_")
         if not hasattr(self, "result_"):
             raise ValueError("compare needs the rows of the fit, which a saved model does not keep")
-        return self.result_.compare()
+        table = self.result_.compare()
+        return table if len(self.keep_) else table.drop(index="all shorted")
 
     def _needs_nuisance_unless(self) -> None:
         return None
@@ -87,6 +88,11 @@ class _Adapted(Predictor):
                 "shifted=(X_new, y_new), or use ShortedKernelRidgeCV to meet a leakage budget"
             )
         parts = self._pairs(pairs) + ([] if training.subspace is None else [training.subspace])
+        if not parts and shifted is None and self.alpha is not None:
+            raise ValueError(
+                "there is nothing to learn: alpha is given, and there are no pairs or shifted "
+                "rows. For a plain fit at this alpha, use ShortedKernelRidge(keep=1)"
+            )
         options = {
             "subspace": sum(parts[1:], parts[0]) if parts else None,
             "validation": None if shifted is None else self._shifted(shifted),
@@ -125,6 +131,11 @@ class _Adapted(Predictor):
             names = f"pairs[{i}][0]", f"pairs[{i}][1]"
             before, after = map(self._named, names, pair)
             check.same_length(**{names[0]: before, names[1]: after})
+            if _is_reordered(*pair):
+                raise ValueError(
+                    f"pairs[{i}] has the same index on both sides, in another order. Rows are "
+                    "matched by position, so pass after.loc[before.index], or reset the indexes"
+                )
             found.append(subspaces.pairs(before, after))
         return found
 
@@ -145,6 +156,12 @@ class _Adapted(Predictor):
 
 def _is_couple(value: Any) -> bool:
     return isinstance(value, tuple | list) and len(value) == 2
+
+
+def _is_reordered(before: Any, after: Any) -> bool:
+    if not (isinstance(before, pd.DataFrame) and isinstance(after, pd.DataFrame)):
+        return False
+    return not before.index.equals(after.index) and set(before.index) == set(after.index)
 
 
 def _calibration(columns: int, temperature: float) -> np.ndarray:

@@ -1,5 +1,6 @@
 """From the user's numbers and labels to nuisance subspaces."""
 
+import reprlib
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -159,7 +160,8 @@ def factorize(name: str, labels: Any, levels: Any = None) -> tuple[Any, Sequence
     for i, label in enumerate(distinct):
         if label not in position:
             row = np.argmax(found == i)
-            raise ValueError(f"{name} has {label!r} in row {row}, which is not among the levels")
+            known = reprlib.repr(list(names))
+            raise ValueError(f"{name} has {label!r} in row {row}, which is not among {known}")
     return np.array([position[label] for label in distinct], np.int32)[found], tuple(names)
 
 

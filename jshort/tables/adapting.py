@@ -121,6 +121,7 @@ def _matching(paths: Sequence[Path], texts: list[pd.DataFrame], table: Typed, sa
             )
         say(f"Matched the rows of {paths[0]} and {paths[1]} by {name!r}.")
         return places
+    say(f"Matched the rows of {paths[0]} and {paths[1]} by their order.")
     return order
 
 
