@@ -14,7 +14,8 @@ test: $(VENV)/.has-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/pyright --pythonpath $(BIN)/python
 	$(BIN)/lint-imports
-	$(BIN)/pytest -n auto --maxprocesses 8 --dist loadfile
+	OMP_NUM_THREADS=1 XLA_FLAGS=--xla_cpu_parallel_codegen_split_count=1 \
+		$(BIN)/pytest -n auto --maxprocesses 8 --dist loadfile
 
 experiment: $(VENV)/.has-experiments $(if $(findstring reviews,$(CONFIG)),$(VENV)/.has-embeddings)
 	$(BIN)/python -m experiments $(CONFIG)

@@ -12,6 +12,16 @@ PAGE = Path(__file__).with_name("api.md")
 MODULES = ["", ".kernels", ".subspaces", ".solvers", ".losses", ".sklearn", ".plots"]
 FOR_EXTENDERS = {"Kernel", "Solver", "Subspace"}
 """Their methods, and their subclasses' overrides, belong to architecture.md."""
+RETURNED = {
+    "Audit",
+    "Predictor",
+    "Problem",
+    "Result",
+    "Setting",
+    "Statistics",
+    "Threshold",
+    "VarianceBound",
+}
 
 
 def page() -> str:
@@ -25,6 +35,8 @@ def page() -> str:
 
 
 def _entry(heading: str, name: str, value: Any) -> Iterator[str]:
+    if not inspect.getdoc(value):
+        raise ValueError(f"{heading.lstrip('# ')} is public, so it needs a docstring")
     yield f"{heading}\n"
     yield f"```text\n{_call(name, value)}{inspect.getdoc(value) or ''}".rstrip() + "\n```\n"
     if inspect.isclass(value) and not FOR_EXTENDERS & {base.__name__ for base in value.__mro__}:
@@ -42,9 +54,7 @@ def _members(cls: type) -> list[str]:
     return [
         name
         for name, member in members.items()
-        if (callable(member) or isinstance(member, described))
-        and not name.startswith("set_")
-        and member.__doc__
+        if (callable(member) or isinstance(member, described)) and not name.startswith("set_")
     ]
 
 
@@ -52,11 +62,7 @@ def _call(name: str, value: Any) -> str:
     """The call without annotations, which the text puts in words. Results are not built by hand."""
     value = getattr(value, "__func__", value)
     made_for_you = inspect.isclass(value) and "ok" in getattr(value, "__annotations__", {})
-    if (
-        isinstance(value, property)
-        or made_for_you
-        or name in {"Problem", "Result", "Statistics", "Audit", "Setting"}
-    ):
+    if isinstance(value, property) or made_for_you or name in RETURNED:
         return ""
     if inspect.isclass(value) and (inspect.isabstract(value) or issubclass(value, BaseException)):
         return ""

@@ -17,9 +17,9 @@ from experiments import data
 from experiments.common import Report, Settings
 from experiments.data import Table
 from jshort import kernels, subspaces
-from jshort.sklearn.budget import choose
-from jshort.sklearn.training import WIDTHS
+from jshort.sklearn.arguments import WIDTHS
 from jshort.sklearn.tuned import ALPHAS, KEEPS
+from jshort.sweeps.budget import choose
 from jshort.sweeps.folds import make_splits
 
 Splits = list[tuple[np.ndarray, np.ndarray]]

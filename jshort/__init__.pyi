@@ -1,20 +1,20 @@
 from . import kernels, losses, plots, sklearn, solvers, subspaces
 from ._checks import NumericalError
-from .diagnostics.dimension import effective_dimension, variance_bound
+from .diagnostics.dimension import VarianceBound, effective_dimension, variance_bound
 from .diagnostics.leakage import leakage
+from .fitting import fit, prepare
 from .learning.layer import ShortingLayer
 from .learning.learn import EarlyStopping, learn
 from .learning.removal import Removal
 from .learning.result import Result
-from .learning.threshold import choose_threshold
+from .learning.threshold import Threshold, choose_threshold
 from .operators.effects import soft_projection, spectral_projector
 from .operators.recursion import Trajectory, step, trajectory
 from .operators.shorts import greedy, short, short_gradually
 from .operators.spectral import sqrtm_psd
-from .ridge.fitting import fit, prepare
 from .ridge.model import Model
 from .ridge.path import Path
-from .ridge.problem import Problem
+from .ridge.problem import Predictor, Problem
 from .ridge.shorted import shorted_kernel
 from .storage.files import load, save
 from .streaming.statistics import Statistics
@@ -29,13 +29,16 @@ __all__ = [
     "Model",
     "NumericalError",
     "Path",
+    "Predictor",
     "Problem",
     "Removal",
     "Result",
     "Setting",
     "ShortingLayer",
     "Statistics",
+    "Threshold",
     "Trajectory",
+    "VarianceBound",
     "choose_threshold",
     "effective_dimension",
     "fit",

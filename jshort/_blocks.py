@@ -1,6 +1,5 @@
 """Work on rows a block at a time, so that memory does not grow with their number."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -29,25 +28,23 @@ def bucket(n: int, least: int) -> int:
     return max(-(-n // step) * step, least)
 
 
-def pad(array: Any, size: int) -> Any:
-    """Repeat the last row until there are `size`. Real rows keep any function of them finite."""
+def pad(array: Any, size: int, zeros: bool = False) -> Any:
+    """Repeat the last row until there are `size`. Real rows keep any function of them finite.
+
+    Their weights are padded with `zeros` instead.
+    """
     if len(array) == size:
         return array
-    xp = namespace(array)
-    return xp.concatenate([array, xp.repeat(array[-1:], size - len(array), axis=0)])
+    xp, last = namespace(array), 0 * array[-1:] if zeros else array[-1:]
+    return xp.concatenate([array, xp.repeat(last, size - len(array), axis=0)])
 
 
-def padded_range(start: int, size: int, n: int) -> tuple[Any, np.ndarray]:
-    """`size` of `n` rows from `start`, the last repeated if they run out, and which are real."""
-    rows = np.arange(start, start + size)
-    return slice(start, start + size) if rows[-1] < n else np.minimum(rows, n - 1), rows < n
-
-
-def split(rows: Any, most: int) -> Any:
+def split(rows: Any, most: int, zeros: bool = False) -> Any:
     """Stack rows into equal blocks of at most `most`, padding the last."""
     blocks = -(-length(rows) // most)
     size = -(-length(rows) // blocks)
-    return jax.tree.map(lambda a: pad(a, blocks * size).reshape(blocks, size, *a.shape[1:]), rows)
+    padded = jax.tree.map(lambda a: pad(a, blocks * size, zeros), rows)
+    return jax.tree.map(lambda a: a.reshape(blocks, size, *a.shape[1:]), padded)
 
 
 def concatenate(pieces: list[Any], size: int) -> Any:
@@ -90,10 +87,3 @@ def spread_rows(n: int, count: int, key: Array | None = None) -> Any:
     if key is None:
         return np.random.default_rng(0).integers(edges[:-1], edges[1:]).astype(np.int32)
     return jax.random.randint(key, (count,), edges[:-1], edges[1:], jnp.int32)
-
-
-def aligned_empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-    """`np.empty` on a 64-byte boundary, where XLA on a CPU can read it without a copy."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    memory = np.empty(size + 64, np.uint8)
-    return memory[-memory.ctypes.data % 64 :][:size].view(dtype).reshape(shape)

@@ -1,6 +1,7 @@
 """Input checks. Shapes are always checked; values only when no transform hides them."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import jax
@@ -150,11 +151,24 @@ def floats(*arrays: Any) -> tuple[Array, ...]:
     return tuple(cast(array, dtype) for array in arrays)
 
 
+def failed(ok: Any, result: Any) -> bool:
+    """Whether a plain call has to raise. Under a transform the result carries NaN instead."""
+    return not is_traced(ok, result) and not np.all(np.asarray(ok))
+
+
 def require(ok: Any, result: T, error: Callable[[], Exception]) -> T:
-    """Return `result`, or raise if it failed. Under a transform it carries NaN instead."""
-    if not is_traced(ok, result) and not np.all(np.asarray(ok)):
+    if failed(ok, result):
         raise error()
     return result
+
+
+@contextlib.contextmanager
+def naming(place: str) -> Iterator[None]:
+    """Say where a bad value was found, unless its error does already."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(str(error) if place in str(error) else f"{place}: {error}") from None
 
 
 def _as_array(name: str, value: Any) -> Any:

@@ -13,7 +13,8 @@ import numpy as np
 from jax import Array
 from jax.sharding import Mesh
 
-from jshort import _programs
+from jshort._workarounds import programs
+from jshort._workarounds.compiler import FASTER_COMPILATION
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -47,10 +48,10 @@ def compiled(*static_names: str, **options: Any) -> Callable[[Callable[P, T]], C
             leaves, structure = jax.tree.flatten((args, kwargs))
             # A structure's hash tells apart the users' dataclasses that its equality does not.
             key = call, hash(structure)
-            if (jitted := _programs.held.get(key)) is None:
-                traced = _programs.making_room(precise(fn))
+            if (jitted := programs.held.get(key)) is None:
+                traced = programs.making_room(precise(fn))
                 jitted = jax.jit(traced, static_argnames=static_names, **options)
-                _programs.held[key] = jitted
+                programs.held[key] = jitted
             if jax.enable_x64.value or is_traced(leaves):
                 return jitted(*args, **kwargs)
             with wide_enough(*(leaf.dtype for leaf in leaves if isinstance(leaf, jax.Array))):
@@ -64,14 +65,12 @@ def compiled(*static_names: str, **options: Any) -> Callable[[Callable[P, T]], C
 def program(*static_names: str) -> Callable[[Callable[P, T]], Callable[P, T]]:
     """`compiled`, for the large programs whose compilation a user's first call waits for.
 
-    JAX 0.10 compiles them a third faster with its earlier CPU code generator, which later versions
-    no longer have. Only an outermost `jit` may ask for it.
+    Only an outermost `jit` may ask for compiler options.
     """
-    options = {"xla_cpu_use_fusion_emitters": False} if jax.__version__.startswith("0.10.") else {}
 
     def decorate(fn: Callable[P, T]) -> Callable[P, T]:
         nested = compiled(*static_names)(fn)
-        outermost = compiled(*static_names, compiler_options=options)(fn)
+        outermost = compiled(*static_names, compiler_options=FASTER_COMPILATION)(fn)
 
         @functools.wraps(fn)
         def call(*args: P.args, **kwargs: P.kwargs) -> T:
@@ -91,15 +90,6 @@ def own_precision(method: Callable[P, T]) -> Callable[P, T]:
             return method(*args, **kwargs)
 
     return wrapped
-
-
-def keeping_rule(fn: Callable[P, T]) -> Callable[P, T]:
-    """For a derivative rule's call to its own function.
-
-    In JAX 0.10, differentiating a scan inlines that call, and second derivatives silently lose
-    the rule. The same pass unwraps one checkpoint, and leaves the inside of the next alone.
-    """
-    return jax.checkpoint(jax.checkpoint(fn))
 
 
 def is_traced(*trees: Any) -> bool:

@@ -1,6 +1,5 @@
 """Losses for `learn`: functions of the validation predictions and targets, whose mean is taken."""
 
-import abc
 import dataclasses
 from collections.abc import Callable
 from typing import Any
@@ -10,16 +9,17 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 from jax.lax import stop_gradient
+from jax.tree_util import Partial
 from jaxtyping import Float
 from numpy.typing import ArrayLike
 
 from jshort import _checks as check
 from jshort._jax import eps, poison, precise, safe_rsqrt
 from jshort._pytree import pytree
-from jshort.diagnostics.leakage import Design
-from jshort.kernels.encoder import Encoder
+from jshort.diagnostics.leakage import NuisanceBasis
+from jshort.kernels.function import UserFunction
 from jshort.subspaces.base import Subspace
-from jshort.subspaces.nuisance import nuisances
+from jshort.subspaces.nuisance import check_rows
 from jshort.subspaces.reading import groups, infer
 
 __all__ = ["cross_entropy", "leakage_penalty", "squared_error", "worst_group"]
@@ -96,49 +96,43 @@ def _hedged(shares: Array) -> Array:
 
 
 @pytree
-class RowBound(abc.ABC):
+class RowBound:
     """A loss that holds a nuisance for each of the rows that it is meant for."""
 
     nuisance: Subspace
     loss: Loss | None
     """None leaves the choice to `learn`, and is squared error elsewhere."""
+    combine: Partial
+    """From the nuisance, the predictions and the rows' losses to the whole loss."""
 
-    def take(self, rows: Array, total: int) -> "RowBound":
-        self.check_length(total)
+    def take(self, rows: Array, among: Array) -> "RowBound":
+        check_rows("the loss", self.nuisance, validation=among)
         return dataclasses.replace(self, nuisance=self.nuisance.take(rows))
 
-    def check_length(self, n: int) -> None:
-        if (held := len(nuisances(self.nuisance)[0].data)) != n:
-            raise ValueError(f"the loss describes {held} rows, but is given {n}")
-
-    @abc.abstractmethod
-    def __call__(self, predictions: Array, targets: Array) -> Array: ...
-
-
-@pytree
-class _WorstGroup(RowBound):
     @precise
     def __call__(self, predictions: Array, targets: Array) -> Array:
-        self.check_length(n := len(predictions))
-        rows = (self.loss or squared_error)(predictions, targets)
-        if rows.shape[:1] != (n,):
-            raise ValueError("worst_group needs a loss that returns one value for each row")
-        members = self.nuisance.columns(n, rows.dtype)
-        sums, sizes = rows.reshape(n, -1).mean(axis=1) @ members, members.sum(axis=0)
-        return jnp.max(sums / jnp.maximum(sizes, 1), where=sizes != 0, initial=-jnp.inf)
+        check_rows("the loss", self.nuisance, validation=predictions)
+        losses = (self.loss or squared_error)(predictions, targets)
+        return self.combine(self.nuisance, predictions.reshape(len(predictions), -1), losses)
 
 
-@pytree
-class _LeakagePenalty(RowBound):
-    weight: Array
+def _worst_group(labels: Subspace, predictions: Array, losses: Array) -> Array:
+    if losses.shape[:1] != (n := len(predictions),):
+        raise ValueError("worst_group needs a loss that returns one value for each row")
+    members = labels.columns(n, losses.dtype)
+    sums, sizes = losses.reshape(n, -1).mean(axis=1) @ members, members.sum(axis=0)
+    return jnp.max(sums / jnp.maximum(sizes, 1), where=sizes != 0, initial=-jnp.inf)
 
-    @precise
-    def __call__(self, predictions: Array, targets: Array) -> Array:
-        self.check_length(n := len(predictions))
-        design = Design.of(self.nuisance, n, predictions.dtype)
-        leak = design.explained(predictions.reshape(n, -1)).mean()
-        rows = (self.loss or squared_error)(predictions, targets)
-        return jnp.mean(rows) + self.weight.astype(leak.dtype) * leak
+
+def _penalised(weight: Array, z: Subspace, predictions: Array, losses: Array) -> Array:
+    leak = NuisanceBasis.of(z, len(predictions), predictions.dtype).explained(predictions).mean()
+    return jnp.mean(losses) + weight.astype(leak.dtype) * leak
+
+
+def as_pytree(loss: Any) -> Loss:
+    """Our own losses hold no state, so each compiles only once."""
+    ours = loss is squared_error or loss is cross_entropy
+    return Partial(loss) if ours else UserFunction.of(loss)
 
 
 def worst_group(labels: ArrayLike, loss: Loss | None = None, levels: int | None = None) -> Loss:
@@ -147,7 +141,7 @@ def worst_group(labels: ArrayLike, loss: Loss | None = None, levels: int | None 
     By default `loss` is the one that `learn` would use for the targets. With `levels`, the labels
     are integer codes below it, and may be traced.
     """
-    return _WorstGroup(groups(labels, levels=levels), None if loss is None else Encoder.of(loss))
+    return RowBound(groups(labels, levels=levels), loss and as_pytree(loss), Partial(_worst_group))
 
 
 def leakage_penalty(
@@ -159,4 +153,4 @@ def leakage_penalty(
     `given` describe the validation rows, and are read as `jshort.leakage` reads them.
     """
     amount = check.positive("weight", weight, zero=True)
-    return _LeakagePenalty(infer("z", z, given), Encoder.of(loss), amount)
+    return RowBound(infer("z", z, given), as_pytree(loss), Partial(_penalised, amount))

@@ -5,7 +5,7 @@ from typer.testing import CliRunner
 from jshort.cli import app
 
 
-def test_the_demo_finds_the_ink_and_beats_every_baseline(tmp_path, float32):
+def test_the_demo_finds_the_ink_and_beats_every_baseline(tmp_path, float32, optimised):
     result = CliRunner().invoke(app, ["demo", "--out", str(tmp_path / "demo.png")])
     assert result.exit_code == 0, result.output
     printed = {name: float(v) for name, v in re.findall(r"│ (\w.*?) +│ (\S+) ", result.output)}

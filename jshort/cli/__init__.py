@@ -1,10 +1,9 @@
 """The `jshort` command. Each command imports its own work, so that `--help` answers at once."""
 
 import atexit
-import enum
 import gc
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -15,15 +14,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-
-class Missing(enum.StrEnum):
-    DROP = "drop"
-    IMPUTE = "impute"
-
-
-class Kernel(enum.StrEnum):
-    LINEAR = "linear"
-    RBF = "rbf"
+Missing = Literal["drop", "impute"]
 
 
 def _column(text: str) -> Any:
@@ -74,7 +65,8 @@ def fit(
         list[Path] | None, typer.Option(metavar="TABLE", help="Labelled rows from after a shift.")
     ] = None,
     kernel: Annotated[
-        Kernel | None, typer.Option(help="With --pairs or --shifted; linear by default.")
+        Literal["linear", "rbf"] | None,
+        typer.Option(help="With --pairs or --shifted; linear by default."),
     ] = None,
     preserve: Annotated[Names, _column("Keep what this column explains of the nuisance.")] = None,
     subject: Annotated[str | None, _column("Keep rows that share this value in one fold.")] = None,
@@ -127,10 +119,10 @@ def fit(
         )
         files = Files(table, pairs or [], shifted or [], out, report, decimal_comma)
         if pairs or shifted:
-            run_adapt(files, roles, missing and missing.value, (kernel or Kernel.LINEAR).value)
+            run_adapt(files, roles, missing, kernel or "linear")
         else:
             budget = 0.01 if max_leakage is None else max_leakage
-            run_fit(files, roles, missing and missing.value, budget)
+            run_fit(files, roles, missing, budget)
 
 
 def _check_adapting(
@@ -163,7 +155,7 @@ def predict(
     from jshort.cli.terminal import plain_errors
 
     with plain_errors():
-        run_predict(model, table, missing and missing.value, decimal_comma)
+        run_predict(model, table, missing, decimal_comma)
 
 
 @app.command()

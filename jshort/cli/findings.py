@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from jshort.tables.fitting import MOST_EXACT, Outcome, landmarks
+from jshort.tables.fitting import MOST_EXACT, AuditedModel, landmarks
 from jshort.tables.roles import Roles
 
 FEW_HELD_OUT = 100
@@ -31,7 +31,7 @@ def solver(rows: int) -> str:
     return f"Solver: exact, on {rows:,} rows."
 
 
-def tables(outcome: Outcome, roles: Roles) -> dict[str, pd.DataFrame]:
+def tables(outcome: AuditedModel, roles: Roles) -> dict[str, pd.DataFrame]:
     """By title. Every cell is text."""
     if not outcome.audits:
         return {}
@@ -50,7 +50,7 @@ def tables(outcome: Outcome, roles: Roles) -> dict[str, pd.DataFrame]:
     return found
 
 
-def notes(outcome: Outcome) -> list[str]:
+def notes(outcome: AuditedModel) -> list[str]:
     tuned, after = outcome.model.estimator, outcome.audits.get("After")
     gap = "" if tuned.gap_ is None else f" and a worst group gap of {tuned.gap_:.2f} sd"
     lines = [

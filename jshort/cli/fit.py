@@ -14,7 +14,7 @@ from jshort.tables.encoding import MOST_CATEGORIES
 from jshort.tables.fitting import check, fit
 from jshort.tables.model import TableModel
 from jshort.tables.reading import read
-from jshort.tables.roles import Roles, Typed, typed, usable_rows
+from jshort.tables.roles import ParsedTable, Roles, typed, usable_rows
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,7 +56,7 @@ def run_adapt(files: Files, roles: Roles, missing: str | None, kernel: str) -> N
     _write(files, model, table, log, tables, findings.verdict(model.estimator, comparison))
 
 
-def _read(files: Files, roles: Roles, missing: str | None) -> tuple[Typed, list[str]]:
+def _read(files: Files, roles: Roles, missing: str | None) -> tuple[ParsedTable, list[str]]:
     """The usable rows, and remarks that are held back so that a later error stands alone."""
     _check_outputs(files)
     log: list[str] = []
@@ -69,7 +69,7 @@ def _read(files: Files, roles: Roles, missing: str | None) -> tuple[Typed, list[
     return table, log
 
 
-def _announce(table: Typed, log: list[str]) -> None:
+def _announce(table: ParsedTable, log: list[str]) -> None:
     show("Columns", findings.abridged(table.account))
     for line in log:
         say(line)
@@ -78,7 +78,7 @@ def _announce(table: Typed, log: list[str]) -> None:
 def _write(
     files: Files,
     model: TableModel,
-    table: Typed,
+    table: ParsedTable,
     log: list[str],
     tables: dict[str, pd.DataFrame],
     notes: list[str],

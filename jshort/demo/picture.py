@@ -5,12 +5,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from jshort.demo.ink import CLASSES, Images
-from jshort.demo.study import LEARNED, Outcome, collect
+from jshort.demo.study import LEARNED, SplitResult, collect
 
 ACCENT, MUTED = "#0b6e99", "#b4bcc2"
 
 
-def draw(outcomes: list[Outcome]) -> Figure:
+def draw(outcomes: list[SplitResult]) -> Figure:
     figure = Figure(figsize=(13, 4), layout="constrained")
     axes = figure.subplot_mosaic(
         [["train", "keep", "accuracy"], ["test", "keep", "accuracy"]],

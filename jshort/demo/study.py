@@ -15,7 +15,7 @@ LEARNED = "Learned"
 
 
 @dataclass(frozen=True)
-class Outcome:
+class SplitResult:
     """One split's result."""
 
     data: Split
@@ -36,7 +36,7 @@ def run(
     lengthscale: float = 8.0,
     ridge: float = 0.01,
     progress: Progress = False,
-) -> list[Outcome]:
+) -> list[SplitResult]:
     outcomes = []
     with reporting(progress, "Learning on each split") as report:
         report(0, seeds)
@@ -46,13 +46,13 @@ def run(
     return outcomes
 
 
-def collect(outcomes: list[Outcome], field: str) -> dict[str, np.ndarray]:
+def collect(outcomes: list[SplitResult], field: str) -> dict[str, np.ndarray]:
     """The field "keep" or "accuracy", as each name's values over the splits."""
     tables = [getattr(outcome, field) for outcome in outcomes]
     return {name: np.array([table[name] for table in tables]) for name in tables[0]}
 
 
-def _run_one(data: Split, kernel: kernels.Kernel, ridge: float) -> Outcome:
+def _run_one(data: Split, kernel: kernels.Kernel, ridge: float) -> SplitResult:
     train, validation = data.train, data.validation
     first, *others = (subspaces.pairs(train.x[:PAIRS], data.moved[n], RANKS[n]) for n in RANKS)
     result = learn(
@@ -82,7 +82,7 @@ def _run_one(data: Split, kernel: kernels.Kernel, ridge: float) -> Outcome:
         "All shorted": result.problem.keep(0),
         LEARNED: result.model,
     }
-    return Outcome(
+    return SplitResult(
         data,
         keep=dict(zip(RANKS, result.keep.tolist(), strict=True)),
         accuracy={name: _accuracy(model, data.test) for name, model in models.items()},

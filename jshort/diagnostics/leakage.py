@@ -5,16 +5,16 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from numpy.typing import ArrayLike
 
 from jshort import _checks as check
 from jshort._jax import compiled, eps, safe_rsqrt
 from jshort._pytree import pytree
 from jshort.operators.spectral import Spectrum, inverse_root
-from jshort.solvers.space import ColumnMoments, centre
+from jshort.spaces.space import ColumnMoments, centre
 from jshort.subspaces.base import Subspace, Union
-from jshort.subspaces.nuisance import Groups, combination, nuisances
+from jshort.subspaces.nuisance import Groups, check_rows, combination, nuisances
 from jshort.subspaces.reading import infer
 
 MEASURABLE = 30
@@ -22,17 +22,21 @@ MEASURABLE = 30
 
 
 @pytree
-class Design:
+class NuisanceBasis:
     """Orthonormal centred columns for a nuisance, and for what it is conditioned on."""
 
     nuisance: Float[Array, "n k"]
     given: Float[Array, "n g"]
     contrasts: Float[Array, "n k"]
-    """Inner products with these give each measurable group's difference from the other rows."""
+    """Inner products with these give each group's difference from the other rows."""
+    measurable: Bool[Array, " k"]
+    """Which columns are groups with enough rows, in them and outside them, to judge a gap."""
     weights: Float[Array, " n"] | None
 
     @classmethod
-    def of(cls, subspace: Subspace, n: int, dtype: Any, weights: Array | None = None) -> "Design":
+    def of(
+        cls, subspace: Subspace, n: int, dtype: Any, weights: Array | None = None
+    ) -> "NuisanceBasis":
         parts = nuisances(subspace)
         given = tuple(g for part in parts if part.given is not None for g in nuisances(part.given))
         conditioned = Union(
@@ -44,21 +48,16 @@ class Design:
         z, mix = _standardised(conditioned, n, dtype, weights)
         counted = jnp.ones(n, dtype) if weights is None else (weights > 0).astype(dtype)
         sizes = jnp.concatenate(
-            [
-                counted @ p.numbers(dtype) if isinstance(p, Groups) else jnp.zeros(p.size, dtype)
-                for p in parts
-            ]
+            [counted @ p.numbers(dtype) * int(isinstance(p, Groups)) for p in parts]
         )
         measurable = (sizes >= MEASURABLE) & (counted.sum() - sizes >= MEASURABLE)
+        places = [at for _, at in conditioned.located()]
         # A column's own entry in its combination is 1 / ‖indicator‖, which makes z a contrast.
         own = np.concatenate(
-            [
-                at.start + np.arange(p.size)
-                for p, (_, at) in zip(parts, conditioned.located(), strict=True)
-            ]
+            [at.start + np.arange(p.size) for p, at in zip(parts, places, strict=True)]
         )
-        contrasts = z * jnp.where(measurable, mix[own, np.arange(len(own))], 0)[None]
-        return cls(_orthonormal(z), preserved, contrasts, weights)
+        contrasts = z * mix[own, np.arange(len(own))][None]
+        return cls(_orthonormal(z), preserved, contrasts, measurable, weights)
 
     @property
     def freedom(self) -> tuple[Array, Array]:
@@ -80,7 +79,7 @@ class Design:
     def measure(
         self, values: Float[Array, "n t"], size: Array | None = None
     ) -> tuple[Array, Array]:
-        """Each column's R², and its worst gap between a group and the rest, standardised.
+        """Each column's R², and each group's gap from the other rows in it, standardised.
 
         Both are 0 for a column that varies by rounding error alone, relative to `size`, which
         defaults to its own largest entry.
@@ -90,8 +89,12 @@ class Design:
         size = jnp.abs(values).max(axis=0) if size is None else size
         weight = len(values) if self.weights is None else self.weights.sum()
         scale = safe_rsqrt(total, ~(total <= weight * (8 * eps(values) * size) ** 2))
-        gap = jnp.abs(self.contrasts.T @ left).max(axis=0) * scale * weight**0.5
-        return explained * scale**2, gap
+        return explained * scale**2, self.contrasts.T @ left * scale[None] * weight**0.5
+
+    def worst(self, gaps: Float[Array, "k t"]) -> Float[Array, " t"]:
+        """The largest gap of a measurable group, and infinite if there is no such group."""
+        largest = jnp.abs(gaps).max(axis=0, where=self.measurable[:, None], initial=0)
+        return jnp.where(self.measurable.any(), largest, jnp.inf)
 
     @property
     def chance(self) -> Array:
@@ -121,8 +124,7 @@ def leakage(predictions: ArrayLike, z: Any, given: Any = None) -> Float[Array, "
     1.0
     """
     values, nuisance = check.rows("predictions", predictions, (1, 2)), infer("z", z, given)
-    for part in nuisances(nuisance):
-        check.same_length(predictions=values, z=part.data)
+    check_rows("z", nuisance, predictions=values)
     result = _leakage(check.floats(values)[0], nuisance)
     return check.require(result >= 0, result, lambda: too_few_rows(len(values)))
 
@@ -133,8 +135,8 @@ def too_few_rows(n: int) -> ValueError:
 
 @compiled()
 def _leakage(values: Array, nuisance: Subspace) -> Array:
-    design = Design.of(nuisance, len(values), values.dtype)
-    return design.adjusted(design.measure(values.reshape(len(values), -1))[0].max())
+    basis = NuisanceBasis.of(nuisance, len(values), values.dtype)
+    return basis.adjusted(basis.measure(values.reshape(len(values), -1))[0].max())
 
 
 def _standardised(

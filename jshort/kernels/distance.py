@@ -6,7 +6,8 @@ from jax import Array
 from jax.lax import stop_gradient
 from jaxtyping import Float
 
-from jshort._jax import eps, keeping_rule, precise
+from jshort._jax import eps, precise
+from jshort._workarounds.compiler import keeping_rule
 
 
 @jax.custom_jvp

@@ -11,7 +11,7 @@ from jshort._blocks import map_rows
 from jshort._jax import as_type
 from jshort._pytree import pytree, static
 from jshort.kernels.base import Kernel, Rows, Wrapper
-from jshort.kernels.encoder import Encoder
+from jshort.kernels.function import UserFunction
 from jshort.kernels.standard import Linear
 
 
@@ -34,8 +34,8 @@ class FeatureMap(Wrapper):
     batch_size: int = static(default=512)
 
     def __post_init__(self) -> None:
-        if callable(self.fn) and not isinstance(self.fn, Encoder):
-            object.__setattr__(self, "fn", Encoder.of(self.fn))
+        if callable(self.fn) and not isinstance(self.fn, UserFunction):
+            object.__setattr__(self, "fn", UserFunction.of(self.fn))
 
     def validate(self) -> None:
         if not callable(self.fn):

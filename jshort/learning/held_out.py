@@ -13,9 +13,8 @@ from jshort import _checks as check
 from jshort._blocks import spread_rows
 from jshort._jax import is_traced, namespace
 from jshort._pytree import pytree
-from jshort.kernels.encoder import Encoder
-from jshort.losses import Loss, RowBound, cross_entropy, squared_error
-from jshort.ridge.task import Task
+from jshort.losses import Loss, RowBound, as_pytree, cross_entropy, squared_error
+from jshort.solvers.data import Data
 
 
 @pytree
@@ -26,42 +25,42 @@ class HeldOut:
     weights: Array | None = None
 
     @classmethod
-    def checked(cls, name: str, task: Task, rows: Any, loss: Loss | None) -> "HeldOut":
+    def checked(cls, name: str, data: Data, rows: Any, loss: Loss | None) -> "HeldOut":
         if not isinstance(rows, tuple | list) or len(rows) != 2:
             raise ValueError(f"{name} must be a pair (x, y)")
-        x = check.rows_like(f"{name} x", rows[0], task.x.shape[1:], task.dtype)
-        y = check.inputs(check.rows(f"{name} y", rows[1]), task.dtype)
+        x = check.rows_like(f"{name} x", rows[0], data.x.shape[1:], data.dtype)
+        y = check.inputs(check.rows(f"{name} y", rows[1]), data.dtype)
         check.same_length(**{f"{name} x": x, f"{name} y": y})
-        return cls(x, y, checked_loss(loss, task.y, y))
+        return cls(x, y, checked_loss(loss, data.y, y))
 
     @classmethod
-    def training(cls, task: Task, loss: Loss) -> "HeldOut":
+    def training(cls, data: Data, loss: Loss) -> "HeldOut":
         """The training rows themselves, which can be judged only by leaving each out."""
-        return cls(task.x, task.y, loss, task.weights)
+        return cls(data.x, data.y, loss, data.weights)
 
     def take(self, rows: Array) -> "HeldOut":
-        loss = self.loss.take(rows, len(self.x)) if isinstance(self.loss, RowBound) else self.loss
+        loss = self.loss.take(rows, self.x) if isinstance(self.loss, RowBound) else self.loss
         weights = None if self.weights is None else self.weights[rows]
         return HeldOut(self.x[rows], self.y[rows], loss, weights)
 
     def at_most(self, count: int, key: Array | None = None) -> "HeldOut":
         return self if len(self.x) <= count else self.take(spread_rows(len(self.x), count, key))
 
-    def can_join(self, task: Task) -> bool:
+    def can_join(self, data: Data) -> bool:
         """Whether `y` is shaped like the training targets, or stands for them as class indices."""
-        indices = self.y.ndim == 1 and len(task.output_shape) == 1
-        return indices or self.y.shape[1:] == task.output_shape
+        indices = self.y.ndim == 1 and len(data.output_shape) == 1
+        return indices or self.y.shape[1:] == data.output_shape
 
-    def targets(self, task: Task) -> Array:
+    def targets(self, data: Data) -> Array:
         """`y` coded as the training targets are, so that these rows can join a fit."""
-        if not self.can_join(task):
+        if not self.can_join(data):
             raise ValueError(
                 f"the validation targets have shape {self.y.shape}, so they cannot be pooled with "
-                f"training targets of shape {task.y.shape}. Reshape them, or pass pool=False"
+                f"training targets of shape {data.y.shape}. Reshape them, or pass pool=False"
             )
-        if self.y.ndim == 1 and math.prod(task.output_shape) > 1:
-            return jax.nn.one_hot(self.y, task.output_shape[0], dtype=task.dtype)
-        return self.y.astype(task.dtype).reshape(-1, *task.output_shape)
+        if self.y.ndim == 1 and math.prod(data.output_shape) > 1:
+            return jax.nn.one_hot(self.y, data.output_shape[0], dtype=data.dtype)
+        return self.y.astype(data.dtype).reshape(-1, *data.output_shape)
 
     def measure(self, predictions: Array) -> Array:
         losses = self.loss(predictions, self.y)
@@ -78,7 +77,7 @@ def checked_loss(loss: Any, training: Array, judged: Array) -> Loss:
     if isinstance(loss, RowBound):
         return dataclasses.replace(loss, loss=loss.loss or checked_loss(None, training, judged))
     if loss is not None:
-        return Encoder.of(loss)
+        return as_pytree(loss)
     indices = training.ndim == 2 and judged.ndim == 1
     if not indices and training.shape[1:] != judged.shape[1:]:
         return Partial(squared_error)  # which names the shapes

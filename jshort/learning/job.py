@@ -5,13 +5,16 @@ from collections.abc import Iterable
 from typing import Any
 
 import jax
+from jax import Array
 
-from jshort import _checks as check
 from jshort._pytree import pytree, static
+from jshort.kernels.base import Kernel
 from jshort.learning.held_out import HeldOut
 from jshort.learning.judges import MOST_LEFT_OUT, Apart, Judge, LeftOut
 from jshort.learning.removal import Keep, Removal
-from jshort.ridge.task import Task
+from jshort.ridge.method import Method
+from jshort.solvers.data import Data
+from jshort.subspaces.base import Subspace
 
 REMOVING = frozenset({"strengths", "effects"})
 TRAINABLE = ("strengths", "effects", "directions", "ridge", "kernel")
@@ -19,7 +22,9 @@ TRAINABLE = ("strengths", "effects", "directions", "ridge", "kernel")
 
 @pytree
 class Job:
-    task: Task
+    method: Method
+    data: Data
+    ridge: Array
     rows: HeldOut
     """The validation rows or, under `LeftOut`, the training rows."""
     stop: HeldOut | None
@@ -43,16 +48,13 @@ class Job:
     def replace(self, **changes: Any) -> "Job":
         return dataclasses.replace(self, **changes)
 
-    def with_ridge(self, ridge: Any) -> "Job":
-        return self.replace(task=self.task.replace(ridge=ridge))
-
     def take(self, rows: Any) -> "Job":
         """The same job on some of the training rows."""
         judged = self.rows.take(rows) if self.judge is LeftOut else self.rows
-        return self.replace(task=self.task.take(rows), rows=judged)
+        return self.replace(data=self.data.take(rows), rows=judged)
 
 
-def checked_train(train: str | Iterable[str], task: Task, keep: Any) -> frozenset[str]:
+def checked_train(train: str | Iterable[str], kernel: Kernel, keep: Any) -> frozenset[str]:
     names = frozenset([train] if isinstance(train, str) else train)
     if not names <= set(TRAINABLE):
         raise ValueError(f"train takes one or more of {', '.join(TRAINABLE)}; got {sorted(names)}")
@@ -60,7 +62,7 @@ def checked_train(train: str | Iterable[str], task: Task, keep: Any) -> frozense
         raise ValueError(
             "keep fixes the removal, so it cannot go with training strengths or effects"
         )
-    if "kernel" in names and not jax.tree.leaves(task.kernel.parameters(task.dtype)):
+    if "kernel" in names and not jax.tree.leaves(kernel.parameters(float)):
         raise ValueError(
             "train includes 'kernel', but this kernel has nothing to train. A plain function "
             "hides its weights: pass a module, or jax.tree_util.Partial(function, weights)"
@@ -68,13 +70,9 @@ def checked_train(train: str | Iterable[str], task: Task, keep: Any) -> frozense
     return names
 
 
-def checked_keep(keep: Any, task: Task) -> Keep:
-    return Keep(check.cast(check.fraction("keep", 0 if keep is None else keep), task.dtype))
-
-
-def check_unlabelled(task: Task, train: frozenset[str]) -> None:
+def check_unlabelled(subspace: Subspace, train: frozenset[str]) -> None:
     """Without validation rows, only graded pairs say what a prediction should ignore."""
-    if not all(part.graded for part in task.subspace.parts):
+    if not all(part.graded for part in subspace.parts):
         raise ValueError(
             "without validation rows there is nothing to learn about this subspace: the training "
             "rows share the nuisance, and so reward keeping it. Pass validation=(x, y), rows from "

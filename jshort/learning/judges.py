@@ -4,7 +4,6 @@ Below, f₀ is the plain fit, H = g V R is what the penalty can take from it at 
 P z = s is the penalty's system. Σ is the kernel less what the training rows explain of it.
 """
 
-import abc
 from typing import NamedTuple
 
 import jax
@@ -22,9 +21,12 @@ from jshort.learning.held_out import HeldOut
 from jshort.learning.penalty import Columns, Penalty
 from jshort.operators import lapack
 from jshort.operators.spectral import Spectrum, inverse_root
+from jshort.ridge.plain import (
+    training_rows,
+)
 from jshort.ridge.problem import Problem
-from jshort.solvers.space import Space
-from jshort.solvers.system import Inverse, tolerance
+from jshort.spaces.space import Space
+from jshort.spaces.system import Inverse, tolerance
 from jshort.subspaces.geometric import Pairs
 
 MOST_LEFT_OUT = 512
@@ -51,8 +53,8 @@ class Uncertainty:
     noise: Float[Array, " r"]
 
     @classmethod
-    def at(cls, x: Array, space: Space, ridge: Array, inverse: Inverse) -> "Uncertainty":
-        vectors, offset, mix = space.uncertainty(x, ridge, inverse)
+    def at(cls, x: Array, problem: Problem, space: Space, inverse: Inverse) -> "Uncertainty":
+        vectors, offset, mix = space.uncertainty(x, problem.ridge, inverse)
         functions = space.expansion(vectors, offset)
         return cls(functions, functions.evaluate(x), mix, space.noise(vectors))
 
@@ -65,23 +67,8 @@ class Uncertainty:
         return poison(jnp.all(tolerance(room) * room.diagonal(axis1=1, axis2=2) > noise), room)
 
 
-class Judge(abc.ABC):
-    rows: HeldOut
-
-    @property
-    def count(self) -> float:
-        """How many rows' worth of evidence the loss holds."""
-        return len(self.rows.x)
-
-    @abc.abstractmethod
-    def __call__(self, columns: Columns, penalty: Penalty, log_weight: Array | None) -> Verdict: ...
-
-    def _verdict(self, predictions: Array, correction: Array) -> Verdict:
-        return Verdict(self.rows.measure(predictions), predictions[None], correction)
-
-
 @pytree
-class Apart(Judge):
+class Apart:
     """Validation rows that stay out of the fit."""
 
     rows: HeldOut
@@ -91,16 +78,16 @@ class Apart(Judge):
     @classmethod
     def of(cls, problem: Problem, columns: Columns, rows: HeldOut) -> "Apart":
         plain, g = _values(problem, rows.x)
-        return cls(rows, plain.reshape(-1, *problem.task.output_shape), g @ columns.vectors)
+        return cls(rows, plain.reshape(-1, *problem.output_shape), g @ columns.vectors)
 
     def __call__(self, columns: Columns, penalty: Penalty, log_weight: Array | None) -> Verdict:
         amounts = penalty.amounts(lapack.solve_positive(penalty.matrix, penalty.side))
         predictions = self.plain - (self.shift @ amounts).reshape(self.plain.shape)
-        return self._verdict(predictions, columns.vectors @ amounts)
+        return Verdict(self.rows.measure(predictions), predictions[None], columns.vectors @ amounts)
 
 
 @pytree
-class Pooled(Judge):
+class Pooled:
     """Validation rows that join the fit with a weight w, and are left out of it one at a time.
 
     With A = (Σ + λ/w)⁻¹ on these rows and r = y − f₀, the fit is f₀ − Hz + Σa, where
@@ -127,8 +114,12 @@ class Pooled(Judge):
 
     @classmethod
     def of(cls, problem: Problem, columns: Columns, rows: HeldOut, sigma: Uncertainty) -> "Pooled":
-        task, (plain, g), (m, p, r) = problem.task, _values(problem, rows.x), sigma.values.shape
-        matrix, targets = sigma.values.reshape(-1, r), rows.targets(task)
+        data, (plain, g), (m, p, r) = (
+            training_rows(problem),
+            _values(problem, rows.x),
+            sigma.values.shape,
+        )
+        matrix, targets = sigma.values.reshape(-1, r), rows.targets(data)
         if sigma.mix is None:
             values, turn = lapack.eigh(symmetric(matrix))
             vectors = turn
@@ -148,8 +139,8 @@ class Pooled(Judge):
             g=g,
             shift=g @ columns.vectors,
             turn=turn,
-            ridge=task.ridge,
-            usual_weight=task.row_weights().sum() / (3 * m),
+            ridge=problem.ridge,
+            usual_weight=data.row_weights().sum() / (3 * m),
         )
 
     def weight(self, log_weight: Array | None) -> Array:
@@ -170,14 +161,13 @@ class Pooled(Judge):
             a += (self.errors - e @ r) / slack
             blocks += (identity(blocks)[None] - _outer(e, e)) / slack
         predictions = self.targets - lapack.solve_positive(blocks, a).reshape(self.targets.shape)
-        correction = [columns.vectors @ penalty.amounts(z), -self.turn @ turned]
-        return self._verdict(predictions, jnp.concatenate(correction))._replace(
-            pull=self.g.T @ turned
-        )
+        correction = jnp.concatenate([columns.vectors @ penalty.amounts(z), -self.turn @ turned])
+        loss, pull = self.rows.measure(predictions), self.g.T @ turned
+        return Verdict(loss, predictions[None], correction, pull)
 
 
 @pytree
-class LeftOut(Judge):
+class LeftOut:
     """No validation rows: each training row, and each graded pair, is left out in turn.
 
     A pair is a row of target 0, so its held-out error is how far the prediction would move on a
@@ -199,16 +189,11 @@ class LeftOut(Judge):
 
     @classmethod
     def of(cls, problem: Problem, columns: Columns, rows: HeldOut, sigma: Uncertainty) -> "LeftOut":
-        (plain, g), targets = _values(problem, rows.x), rows.targets(problem.task)
+        (plain, g), targets = _values(problem, rows.x), rows.targets(training_rows(problem))
         errors, trust = targets.reshape(plain.shape) - plain, _trust(problem, rows)
         return cls(
             rows, targets, errors, g @ columns.vectors, sigma.room(trust), trust, *_pairs(problem)
         )
-
-    @property
-    def count(self) -> float:
-        rows = len(self.rows.x)
-        return rows if self.pairs is None else 2 / (1 / rows + 1 / len(self.pairs))
 
     def __call__(self, columns: Columns, penalty: Penalty, log_weight: Array | None) -> Verdict:
         h, q, m = penalty.scale(self.shift), self.pairs, len(self.shift)
@@ -217,7 +202,7 @@ class LeftOut(Judge):
         predictions = self.targets - errors.reshape(self.targets.shape)
         correction = columns.vectors @ penalty.amounts(z)
         if q is None or self.gains is None:
-            return self._verdict(predictions, correction)
+            return Verdict(self.rows.measure(predictions), predictions[None], correction)
         room = blocks[m:] + (identity(blocks)[None] - _outer(q, q))
         moves = lapack.solve_positive(room, q @ (z / penalty.scale(self.gains)[:, None]))
         moved = predictions[None] + _dealt(moves, self.trust[:, 0, 0]).reshape(
@@ -226,21 +211,24 @@ class LeftOut(Judge):
         return Verdict(jax.vmap(self.rows.measure)(moved).mean(), moved, correction)
 
 
+Judge = Apart | Pooled | LeftOut
+
+
 def plain_errors(problem: Problem, rows: HeldOut, sigma: Uncertainty) -> Float[Array, "m p t"]:
     """The leave-one-out errors of some training rows, when nothing is removed."""
     plain = _values(problem, rows.x)[0]
-    errors = rows.targets(problem.task).reshape(plain.shape) - plain
+    errors = rows.targets(training_rows(problem)).reshape(plain.shape) - plain
     return lapack.solve_positive(sigma.room(_trust(problem, rows)), errors)
 
 
 def _trust(problem: Problem, rows: HeldOut) -> Float[Array, "m 1 1"]:
-    weights = jnp.ones(len(rows.x), problem.task.dtype) if rows.weights is None else rows.weights
-    return (weights / problem.task.ridge)[:, None, None]
+    weights = jnp.ones(len(rows.x), problem.ridge.dtype) if rows.weights is None else rows.weights
+    return (weights / problem.ridge)[:, None, None]
 
 
 def _values(problem: Problem, x: Array) -> list[Array]:
     """f₀ and g at some rows."""
-    return jnp.split(problem.reduction.functions.evaluate(x), [problem.reduced.b.shape[1]], axis=2)
+    return jnp.split(problem.functions.evaluate(x), [problem.reduced.b.shape[1]], axis=2)
 
 
 def _outer(a: Float[Array, "m p k"], b: Float[Array, "m p k"]) -> Float[Array, "m p p"]:
@@ -256,22 +244,21 @@ def _solved(matrix: Array, side: Array, rows: Float[Array, "m p k"]) -> tuple[Ar
 
 def _pairs(problem: Problem) -> tuple[Array | None, Array | None]:
     """`LeftOut.pairs` and `gains`."""
-    task, parts = problem.task, problem.task.subspace.parts
+    data = training_rows(problem)
+    parts = data.subspace.parts
     if not any(part.graded for part in parts):
         return None, None
-    p, blocks, gains = task.kernel.outputs, [], []
+    p, blocks, gains = problem.method.kernel.outputs, [], []
     total = sum(len(part.x) for part in parts if isinstance(part, Pairs))
     for part, vectors in zip(parts, problem.reduced.layout.own_vectors(), strict=True):
         assert isinstance(part, Pairs)
         count, size = len(part.x), vectors.shape[1]
         chosen = spread_rows(count, min(count, -(-count * MOST_LEFT_OUT // total)))
-        gain = jnp.sqrt(task.row_weights().sum() / count)
+        gain = jnp.sqrt(data.row_weights().sum() / count)
         if size == count * p:
             q = identity(vectors).reshape(count, p, size)[chosen]
         else:
-            before, after = (
-                problem.reduction.coordinates.evaluate(x[chosen]) for x in (part.x, part.moved)
-            )
+            before, after = (problem.psi.evaluate(x[chosen]) for x in (part.x, part.moved))
             inner = vectors.T @ vectors
             whiten = inverse_root(inner, Spectrum.of(inner).cut())
             q = gain * (before - after) @ (vectors @ whiten) @ whiten

@@ -44,6 +44,7 @@ class ShortingLayer:
 
     @property
     def effect(self) -> Float[Array, "d d"]:
+        """T, as a dense matrix."""
         return soft_projection(self._arrays()[0], 1 - self.remaining)
 
     def __call__(self, features: ArrayLike) -> Float[Array, "... d"]:

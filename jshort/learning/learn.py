@@ -16,17 +16,22 @@ from jshort import _checks as check
 from jshort._jax import is_traced, narrowed
 from jshort._progress import Progress
 from jshort.kernels.base import Kernel
-from jshort.kernels.encoder import Encoder
+from jshort.kernels.function import functions_in
 from jshort.learning import frozen
 from jshort.learning.held_out import HeldOut, checked_loss
-from jshort.learning.job import Job, check_unlabelled, checked_keep, checked_train
+from jshort.learning.job import Job, check_unlabelled, checked_train
 from jshort.learning.judges import Apart, LeftOut, Pooled
 from jshort.learning.loop import STEPS, Descent
+from jshort.learning.removal import Keep
 from jshort.learning.result import Result, result_of
-from jshort.learning.solving import Solution, solve
+from jshort.learning.solving import solve
 from jshort.losses import Loss, RowBound
-from jshort.ridge.task import Task
-from jshort.solvers.space import Solver
+from jshort.ridge.method import Method, checked_ridge
+from jshort.ridge.plain import (
+    failure,
+)
+from jshort.solvers.base import Solver
+from jshort.solvers.data import Data
 from jshort.subspaces.base import Subspace
 
 
@@ -102,79 +107,70 @@ def learn(
         RuntimeWarning: The loss stopped being finite, and the best finite iterate is returned. Or
             the precision limited the result.
     """
-    start = 1.0 if ridge is None else ridge
 
-    def job_for(y: Any) -> Job:
-        task = Task.checked(kernel, x, y, subspace, start, intercept, solver, sample_weight)
-        trained = checked_train(train, task, keep)
+    def job_for(y: Any, narrow: bool) -> Job:
+        data = Data.checked(x, y, subspace, sample_weight)
+        method = Method.checked(kernel, solver, intercept, data).replace(narrow=narrow)
+        trained = checked_train(train, kernel, keep)
         if subspace is None:
             trained &= {"ridge", "kernel"}
         elif validation is None:
-            check_unlabelled(task, trained)
+            check_unlabelled(subspace, trained)
         if ridge is None:
             trained = trained | {"ridge"} if "kernel" in trained else trained - {"ridge"}
         if validation is None:
-            rows, judge = HeldOut.training(task, checked_loss(loss, task.y, task.y)), LeftOut
+            rows, judge = HeldOut.training(data, checked_loss(loss, data.y, data.y)), LeftOut
         else:
-            rows = HeldOut.checked("validation", task, validation, loss)
+            rows = HeldOut.checked("validation", data, validation, loss)
             judge = Pooled if pool else Apart
-        stop = _checked_stop(early_stopping, task, loss)
+        start = checked_ridge(1.0 if ridge is None else ridge, data.dtype)
+        fixed = Keep(check.cast(check.fraction("keep", 0 if keep is None else keep), data.dtype))
+        stop = _checked_stop(early_stopping, data, loss)
         search = ridge is None and "ridge" not in trained
-        return Job(task, rows, stop, checked_keep(keep, task), judge, trained, search)
+        return Job(method, data, start, rows, stop, fixed, judge, trained, search)
 
-    job = job_for(y)
+    job = job_for(y, narrow=False)
     _check_learnable(job)
     if optimizer is not None and not hasattr(optimizer, "update"):
         raise ValueError(f"optimizer must be built, as in optax.adam(0.1); got {optimizer!r}")
     patience = early_stopping and check.count("patience", early_stopping.patience)
-    descent = Descent(optimizer, check.count("steps", steps), patience, progress)
+    settings = optimizer, check.count("steps", steps), patience, progress
     batches = _checked_batches(job, batch_size, key)
-    result, solution = _learned(job, descent, batches)
+
+    def learned(job: Job) -> tuple[Result, Array, Array]:
+        """The result, how many steps ran, and whether the precision kept the ridge too high."""
+        encodes = frozen.would_repeat(job)
+        descent = Descent(job.data.dtype, *settings)
+        solution = solve(frozen.encode_once(job) if encodes else job, descent, batches)
+        return result_of(job, solution, encodes), solution[2].step, solution[3]
+
+    result, ran, floored = learned(job)
     if is_traced(result):
-        ran = jnp.arange(steps) < solution.state.step
-        return _with_losses(result, lambda a: jnp.where(ran, a, jnp.nan))
-    if not (solution.floored and _can_widen(job.task)):
-        return _reported(result, solution)
+        return _with_losses(result, lambda a: jnp.where(jnp.arange(steps) < ran, a, jnp.nan))
+    # A TPU has no float64, and an encoder may hold float32 weights that we cannot reach.
+    fixed = job.data.dtype != np.float32 or functions_in(kernel) or jax.default_backend() == "tpu"
+    if fixed or not floored:
+        return _reported(result, ran, floored)
     with jax.enable_x64(True):
-        job = job_for(np.asarray(y, np.float64))
-        job = job.replace(task=job.task.replace(narrow=True))
-        result = _reported(*_learned(job, descent, batches))
+        result = _reported(*learned(job_for(np.asarray(y, np.float64), narrow=True)))
     figures = "keep", "weight", "loss", "remaining", "losses", "stopping_losses"
     return dataclasses.replace(result, **narrowed({f: getattr(result, f) for f in figures}))
 
 
-def _learned(job: Job, descent: Descent, batches: Any) -> tuple[Result, Solution]:
-    reads_once = job.judge is Apart and not job.search and job.train <= {"strengths", "effects"}
-    if reads_once or not frozen.has_encoder(job.task.kernel, "kernel" in job.train):
-        solution = solve(job, descent, batches)
-        return result_of(job, solution), solution
-    solution = solve(frozen.encode_once(job), descent, batches)
-    result = result_of(job, solution)
-    problem, model = frozen.restore(job.task, result.problem, result.model)
-    return dataclasses.replace(result, problem=problem, model=model), solution
-
-
-def _can_widen(task: Task) -> bool:
-    """A TPU has no float64, and an encoder may hold float32 weights that we cannot reach."""
-    leaves = jax.tree.leaves(task.kernel, is_leaf=lambda node: isinstance(node, Encoder))
-    encodes = any(isinstance(leaf, Encoder) for leaf in leaves)
-    return task.dtype == np.float32 and not encodes and jax.default_backend() != "tpu"
-
-
-def _reported(result: Result, solution: Solution) -> Result:
+def _reported(result: Result, ran: Array, floored: Array) -> Result:
     """Raise or warn as a plain call should, and drop the steps that gave no finite loss."""
-    steps_run, dtype = int(solution.state.step), result.losses.dtype
+    steps_run, dtype = int(ran), result.losses.dtype
     if not result.ok:
-        if not solution.objective.ok or not jnp.isfinite(result._verdict.predictions).all():
-            raise result.problem.task.failure()
+        if not result._solved or not jnp.isfinite(result._verdict.predictions).all():
+            raise failure(result.problem)
         raise ValueError(
             "the loss is NaN or infinite at the first step. For cross_entropy, the training y must "
             "be one-hot or 0 and 1, and the validation y the same or class indices"
         )
-    if solution.floored and dtype == np.float32:
+    if floored and dtype == np.float32:
         _warn(
-            f"the loss still falls at ridge={float(result.ridge):.2g}, near the least that float32 "
-            "can reach; compute in float64 (`with jax.enable_x64():`) for a better fit"
+            f"the loss still falls at the least ridge that float32 can reach. Using ridge="
+            f"{float(result.ridge):.2g}; float64 (`with jax.enable_x64():`) may fit better"
         )
     elif result.limited:
         _warn(
@@ -206,18 +202,18 @@ def _check_learnable(job: Job) -> None:
             "there is nothing to learn: the ridge is given, no rows are pooled, and no subspace or "
             "kernel is trained. Use jshort.fit, or leave out the ridge"
         )
-    if len(job.task.x) < 2 and (job.search or job.judge is LeftOut):
+    if len(job.data) < 2 and (job.search or job.judge is LeftOut):
         raise ValueError("learning leaves each training row out in turn, so it needs at least two")
 
 
-def _checked_stop(stop: Any, task: Task, loss: Loss | None) -> HeldOut | None:
+def _checked_stop(stop: Any, data: Data, loss: Loss | None) -> HeldOut | None:
     if stop is None:
         return None
     if not isinstance(stop, EarlyStopping):
         raise ValueError("early_stopping must be a jshort.EarlyStopping(x, y, patience)")
     if stop.loss is None and isinstance(loss, RowBound):
         raise ValueError("this loss holds the validation rows' labels; give EarlyStopping its own")
-    return HeldOut.checked("early_stopping", task, (stop.x, stop.y), stop.loss or loss)
+    return HeldOut.checked("early_stopping", data, (stop.x, stop.y), stop.loss or loss)
 
 
 def _checked_batches(job: Job, size: Any, key: Any) -> tuple[Array, int] | None:

@@ -3,7 +3,8 @@
 import dataclasses
 import functools
 import time
-from typing import Any, Protocol
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -22,13 +23,8 @@ CHUNK_SECONDS = 0.2
 """About how long the host waits between progress reports, and so for an interrupt."""
 
 
-class Objective(Protocol):
-    """A pytree that gives the cost to descend, the loss to report and a score to rank by."""
-
-    @property
-    def dtype(self) -> Any: ...
-    def initial(self) -> Any: ...
-    def __call__(self, params: Any, step: Array, /) -> tuple[Array, tuple[Array, Array]]: ...
+Cost = Callable[[Any, Array], tuple[Array, tuple[Array, Array]]]
+"""A pytree. From parameters and a step, the cost to descend, the loss and a score to rank by."""
 
 
 @pytree
@@ -44,6 +40,12 @@ class State:
     diverged: Bool[Array, ""]
 
     @property
+    def least(self) -> Array:
+        """The best score. Indexing on the host needs no compilation."""
+        scores, best = self.scores, self.best_step
+        return scores[best] if is_traced(self) else np.asarray(scores)[int(best)]
+
+    @property
     def status(self) -> tuple[Array, Array, Array]:
         return self.step, self.best_step, self.diverged
 
@@ -57,6 +59,7 @@ def _running(status: tuple, until: Any, patience: Any) -> Any:
 class Descent:
     """Stops after `steps`, after `patience` steps without a better score, or on divergence."""
 
+    dtype: np.dtype
     optimizer: optax.GradientTransformation | None = None
     steps: int = STEPS
     patience: int | None = None
@@ -64,26 +67,19 @@ class Descent:
 
     def default(self) -> "Descent":
         """For the small descents around the user's own. It shares their program if it can."""
-        return Descent(steps=max(self.steps, STEPS))
+        return Descent(self.dtype, steps=max(self.steps, STEPS))
 
-    def least(self, objective: Objective, patience: int) -> Array:
-        """The best score that a descent reaches."""
-        state = self.run(objective, patience)
-        scores = state.scores if is_traced(state) else np.asarray(state.scores)
-        return scores[state.best_step if is_traced(state) else int(state.best_step)]
-
-    def run(self, objective: Objective, patience: int | None = None, heavy: bool = False) -> State:
+    def run(
+        self, objective: Cost, params: Any, patience: int | None = None, heavy: bool = False
+    ) -> State:
         """`heavy` steps are taken one at a time.
 
         On a CPU, XLA differentiates convolutions several times more slowly inside a loop.
         """
-        optimizer, patience = (
-            self.optimizer or default_optimizer(self.steps),
-            patience or self.patience,
-        )
-        state = _start(objective, optimizer, self.steps)
+        optimizer = self.optimizer or default_optimizer(self.steps)
+        state = _start(params, optimizer, self.steps, self.dtype)
         steps = self.steps if jax.tree.leaves(state.params) else 1
-        patience = patience or steps
+        patience = patience or self.patience or steps
         if is_traced(state, objective):
             return _advance(objective, optimizer, state, steps, patience)
         with reporting(self.progress, "Learning") as report:
@@ -125,10 +121,9 @@ def default_optimizer(steps: int) -> optax.GradientTransformation:
     )
 
 
-@compiled("optimizer", "steps")
-def _start(objective: Objective, optimizer: optax.GradientTransformation, steps: int) -> State:
-    params = objective.initial()
-    unrun = jnp.zeros(steps, objective.dtype)
+@compiled("optimizer", "steps", "dtype")
+def _start(params: Any, optimizer: optax.GradientTransformation, steps: int, dtype: Any) -> State:
+    unrun = jnp.zeros(steps, dtype)
     zero = jnp.zeros((), jnp.int32)
     # A strong type for every leaf, or the second chunk would compile again.
     moments = jax.tree.map(lambda a: jnp.asarray(a, jnp.asarray(a).dtype), optimizer.init(params))
@@ -137,7 +132,7 @@ def _start(objective: Objective, optimizer: optax.GradientTransformation, steps:
 
 @program("optimizer")
 def _advance(
-    objective: Objective,
+    objective: Cost,
     optimizer: optax.GradientTransformation,
     state: State,
     until: int,
@@ -151,7 +146,7 @@ def _advance(
 
 
 @program("optimizer")
-def _step(objective: Objective, optimizer: optax.GradientTransformation, state: State) -> State:
+def _step(objective: Cost, optimizer: optax.GradientTransformation, state: State) -> State:
     i, params = state.step, state.params
     (cost, (loss, score)), gradient = jax.value_and_grad(objective, has_aux=True)(params, i)
     losses, scores = state.losses.at[i].set(loss), state.scores.at[i].set(score)

@@ -7,7 +7,7 @@ import numpy as np
 from jax import Array
 from jaxtyping import Bool, Float
 
-from jshort._jax import poison, program
+from jshort._jax import compiled, poison, program
 from jshort._pytree import pytree
 from jshort.kernels.expansion import Expansion
 from jshort.learning.job import REMOVING, Job
@@ -15,9 +15,10 @@ from jshort.learning.judges import Apart, Judge, LeftOut, Pooled, Uncertainty, V
 from jshort.learning.penalty import Columns, Penalty
 from jshort.learning.removal import Keep, Removal
 from jshort.ridge.model import Model
-from jshort.ridge.problem import Problem, mixture
-from jshort.solvers.space import Space
-from jshort.solvers.system import Inverse
+from jshort.ridge.plain import (
+    mixture,
+)
+from jshort.ridge.problem import Problem
 
 FULL = 3.0
 """The log-odds at which a flat part is 95% gone. Higher ones take the removal beyond full."""
@@ -51,28 +52,35 @@ class Objective:
     at_stop: Float[Array, "m p t+k+r"] | None
     ok: Bool[Array, ""]
 
-    @classmethod
-    def of(cls, job: Job, problem: Problem, space: Space, inverse: Inverse) -> "Objective":
+    @staticmethod
+    @program()
+    def of(job: Job, problem: Problem, *solved: Any) -> "Objective":
+        """`solved` is the space and its inverse, which rows that stay `Apart` do not need."""
+        removal, rows = _trained_removal(job, problem), job.judged
+        functions, ok = problem.functions, problem.ok
+        columns = Columns.of(problem, removal or job.removal)
         if job.judge is Apart:
-            return apart(job, problem)
-        rows, functions = job.judged, problem.reduction.functions
-        sigma = Uncertainty.at(rows.x, space, problem.task.ridge, inverse)
-        columns = Columns.of(problem, _first_removal(job, problem))
-        if job.judge is LeftOut:
-            return _with(
-                job, problem, columns, LeftOut.of(problem, columns, rows, sigma), functions
-            )
-        functions = functions.beside(sigma.functions, shared=space.gram.shape[0])
-        return _with(job, problem, columns, Pooled.of(problem, columns, rows, sigma), functions)
+            judge = Apart.of(problem, columns, rows)
+        elif job.judge is LeftOut:
+            judge = LeftOut.of(problem, columns, rows, Uncertainty.at(rows.x, problem, *solved))
+        else:
+            sigma = Uncertainty.at(rows.x, problem, *solved)
+            judge = Pooled.of(problem, columns, rows, sigma)
+            functions = functions.beside(sigma.functions, shared=solved[0].gram.shape[0])
+        if removal is None and isinstance(job.removal, Keep):
+            ok &= problem.reduced.for_keep(job.removal.fraction)[1]
+        at_stop = None if job.stop is None else functions.evaluate(job.stop.x)
+        return Objective(job, problem, columns, judge, functions, at_stop, ok)
 
     @property
     def dtype(self) -> Any:
-        return self.job.task.dtype
+        return self.job.data.dtype
 
     @property
     def sharpness(self) -> float:
         """Settings are as plausible as loss^(−sharpness): half of what normal errors would give."""
-        return self.judge.count / 4
+        rows, pairs = len(self.judge.rows.x), getattr(self.judge, "pairs", None)
+        return (rows if pairs is None else 2 / (1 / rows + 1 / len(pairs))) / 4
 
     def initial(self) -> Parameters:
         job, graded = self.job, self._graded
@@ -91,7 +99,7 @@ class Objective:
         if self.job.stop is None or self.at_stop is None:
             return cost, (loss, cost)
         predictions = self.at_stop @ mixture(verdict.correction)
-        score = self.job.stop.measure(predictions.reshape(-1, *self.job.task.output_shape))
+        score = self.job.stop.measure(predictions.reshape(-1, *self.problem.output_shape))
         return cost, (loss, score)
 
     def removal(self, params: Parameters) -> Removal | Keep:
@@ -110,13 +118,13 @@ class Objective:
         return verdict._replace(loss=poison(self.ok, verdict.loss))
 
     def model(self, verdict: Verdict) -> Model:
-        task, function = self.job.task, self.functions.mix(mixture(verdict.correction))
-        model = Model(function, verdict.correction, self.ok, task.output_shape, task.narrow)
-        return model.unless(~jnp.isfinite(verdict.loss))
+        function, shape = self.functions.mix(mixture(verdict.correction)), self.problem.output_shape
+        ok = self.ok & jnp.isfinite(verdict.loss)
+        return Model(function, verdict.correction, ok, shape, self.job.method.narrow)
 
     @property
     def _graded(self) -> np.ndarray:
-        return np.array([part.graded for part in self.job.task.subspace.parts])
+        return np.array(self.problem.reduced.layout.graded)
 
     @property
     def _beyond(self) -> bool:
@@ -132,27 +140,8 @@ class Objective:
         return sum(squares, jnp.zeros((), self.dtype)) / 2
 
 
-@program()
-def apart(job: Job, problem: Problem) -> Objective:
-    """For validation rows that are not pooled, which need nothing but the problem."""
-    columns = Columns.of(problem, _first_removal(job, problem))
-    judge = Apart.of(problem, columns, job.rows)
-    return _with(job, problem, columns, judge, problem.reduction.functions)
-
-
-def _with(
-    job: Job, problem: Problem, columns: Columns, judge: Judge, functions: Expansion
-) -> Objective:
-    ok, removal = problem.ok, _first_removal(job, problem)
-    if isinstance(removal, Keep):
-        ok &= problem.reduced.for_keep(removal.fraction)[1]
-    at_stop = None if job.stop is None else functions.evaluate(job.stop.x)
-    return Objective(job, problem, columns, judge, functions, at_stop, ok)
-
-
 def _trained_removal(job: Job, problem: Problem) -> Removal | None:
     return Removal.init(problem, "effects" in job.train) if job.train & REMOVING else None
 
 
-def _first_removal(job: Job, problem: Problem) -> Removal | Keep:
-    return _trained_removal(job, problem) or job.removal
+initial = compiled()(Objective.initial)

@@ -1,8 +1,6 @@
 """Objectives whose parameters change the large solve. Each keeps what they cannot reach."""
 
-import abc
 import dataclasses
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,57 +8,63 @@ from jax import Array
 from jax.lax import stop_gradient
 
 from jshort._blocks import spread_rows
-from jshort._jax import program, safe_rsqrt
+from jshort._jax import compiled, program, safe_rsqrt
 from jshort._pytree import pytree, static
 from jshort.learning.job import Job
 from jshort.learning.judges import LeftOut
 from jshort.learning.objective import Objective, Parameters
 from jshort.operators.spectral import projector
-from jshort.ridge.basis import Basis, Spanning, orthonormal_basis, spanning_vectors
+from jshort.ridge.basis import Basis, orthonormal_basis, spanning_vectors
+from jshort.ridge.method import Method
+from jshort.ridge.plain import reduce
 from jshort.ridge.problem import Problem
-from jshort.ridge.reduced import reduce
-from jshort.ridge.task import Task
-from jshort.solvers.space import Space, Vectors
-from jshort.solvers.system import Inverse
+from jshort.spaces.space import Space, Span, Vectors
+from jshort.spaces.system import Inverse
+
+Stages = tuple[Space, Basis, Inverse]
 
 
-class Refit(abc.ABC):
+@pytree
+class Refit:
+    """Everything is computed again. The subclasses keep what their parameters cannot reach."""
+
     job: Job
 
-    @abc.abstractmethod
-    def stages(self, task: Task, tilt: Array | None) -> tuple[Space, Basis, Inverse]: ...
+    def stages(self, method: Method, ridge: Array, tilt: Array | None) -> Stages:
+        space, subspace = method.space(self.job.data), self.job.data.subspace
+        span = _tilted(space, spanning_vectors(space, subspace), tilt)
+        return space, orthonormal_basis(space, subspace, span), method.invert(space, ridge)
 
-    @property
-    def dtype(self) -> Any:
-        return self.job.task.dtype
-
+    @compiled()
     def initial(self) -> Parameters:
-        task, train = self.job.task, self.job.train
+        job, train, dtype = self.job, self.job.train, self.job.data.dtype
         tilt = None
         if "directions" in train:
-            tilt = jnp.zeros_like(jax.eval_shape(lambda: self.stages(task, None)[1]).span.coef)
+            axes = jax.eval_shape(lambda: self.stages(job.method, job.ridge, None)[1][0])
+            tilt = jnp.zeros_like(axes.coef)
         return dataclasses.replace(
             jax.eval_shape(self.objective, Parameters()).initial(),
             tilt=tilt,
-            log_ridge=jnp.zeros((), self.dtype) if "ridge" in train else None,
-            kernel=task.kernel.parameters(self.dtype) if "kernel" in train else None,
+            log_ridge=jnp.zeros((), dtype) if "ridge" in train else None,
+            kernel=job.method.kernel.parameters(dtype) if "kernel" in train else None,
         )
 
     def __call__(self, params: Parameters, step: Array) -> tuple[Array, tuple[Array, Array]]:
         return self.objective(params)(params, step)
 
-    def for_job(self, job: Job) -> Any:
+    def for_job(self, job: Job) -> "Refit":
         """The same stages, for a job that has the same rows and kernel."""
-        return dataclasses.replace(self, job=job)  # pyright: ignore[reportArgumentType]
+        return dataclasses.replace(self, job=job)
 
     def solved(self, params: Parameters) -> tuple[Problem, Space, Inverse]:
-        task = self.job.task
+        method, data, ridge = self.job.method, self.job.data, self.job.ridge
         if params.kernel is not None:
-            task = task.replace(kernel=task.kernel.with_parameters(params.kernel))
+            method = method.replace(kernel=method.kernel.with_parameters(params.kernel))
         if params.log_ridge is not None:
-            task = task.replace(ridge=task.ridge * jnp.exp(params.log_ridge))
-        space, basis, inverse = self.stages(task, params.tilt)
-        return Problem(task, reduce(space, basis, task.ridge, inverse)), space, inverse
+            ridge = ridge * jnp.exp(params.log_ridge)
+        space, basis, inverse = self.stages(method, ridge, params.tilt)
+        solution = reduce(space, basis, ridge, inverse)
+        return Problem(method, data, ridge, *solution, data.output_shape), space, inverse
 
     @program()
     def objective(self, params: Parameters) -> Objective:
@@ -69,53 +73,42 @@ class Refit(abc.ABC):
 
 @pytree
 class NewRidge(Refit):
-    job: Job
     space: Space
     basis: Basis
 
     @staticmethod
     @program()
     def of(job: Job) -> "NewRidge":
-        space = job.task.space()
-        spanning = spanning_vectors(space, job.task.subspace)
-        return NewRidge(job, space, orthonormal_basis(space, spanning))
+        space = job.method.space(job.data)
+        return NewRidge(job, space, orthonormal_basis(space, job.data.subspace))
 
-    def stages(self, task: Task, tilt: Array | None) -> tuple[Space, Basis, Inverse]:
-        return self.space, self.basis, task.invert(self.space)
+    def stages(self, method: Method, ridge: Array, tilt: Array | None) -> Stages:
+        return self.space, self.basis, method.invert(self.space, ridge)
 
 
 @pytree
 class NewDirections(Refit):
-    job: Job
     space: Space
-    spanning: Spanning
+    span: Span
     inverse: Inverse
 
     @staticmethod
     @program()
     def of(job: Job) -> "NewDirections":
-        task, space = job.task, job.task.space()
-        return NewDirections(job, space, spanning_vectors(space, task.subspace), task.invert(space))
+        space = job.method.space(job.data)
+        span = spanning_vectors(space, job.data.subspace)
+        return NewDirections(job, space, span, job.method.invert(space, job.ridge))
 
-    def stages(self, task: Task, tilt: Array | None) -> tuple[Space, Basis, Inverse]:
-        return self.space, _tilted(self.space, self.spanning, tilt), self.inverse
-
-
-@pytree
-class NewFit(Refit):
-    job: Job
-
-    def stages(self, task: Task, tilt: Array | None) -> tuple[Space, Basis, Inverse]:
-        space = task.space()
-        basis = _tilted(space, spanning_vectors(space, task.subspace), tilt)
-        return space, basis, task.invert(space)
+    def stages(self, method: Method, ridge: Array, tilt: Array | None) -> Stages:
+        span = _tilted(self.space, self.span, tilt)
+        return self.space, orthonormal_basis(self.space, self.job.data.subspace, span), self.inverse
 
 
 def refit_for(job: Job) -> Refit:
     changing = job.train & {"ridge", "directions", "kernel"}
     if changing <= {"ridge"}:
         return NewRidge.of(job)
-    return NewDirections.of(job) if changing == {"directions"} else NewFit(job)
+    return NewDirections.of(job) if changing == {"directions"} else Refit(job)
 
 
 @pytree
@@ -126,40 +119,33 @@ class Minibatches:
     key: Array
     size: int = static()
 
-    @property
-    def dtype(self) -> Any:
-        return self.job.task.dtype
-
-    def initial(self) -> Parameters:
-        return NewFit(self.job).initial()
-
     def __call__(self, params: Parameters, step: Array) -> tuple[Array, tuple[Array, Array]]:
         job, (for_head, for_loss) = self.job, jax.random.split(jax.random.fold_in(self.key, step))
-        if (n := len(job.task.x)) > self.size:
+        if (n := len(job.data)) > self.size:
             # The ridge is on the summed loss, so a share of the rows takes that share of it.
             job = job.take(spread_rows(n, self.size, for_head))
-            job = job.with_ridge(job.task.ridge * (self.size / n))
+            job = job.replace(ridge=job.ridge * (self.size / n))
         if job.judge is not LeftOut:
             job = job.replace(rows=job.rows.at_most(self.size, for_loss))
-        cost, (loss, score) = NewFit(job)(params, step)
+        cost, (loss, score) = Refit(job)(params, step)
         # The least of many noisy losses is luck. Without fixed rows to rank them, later is better.
         return cost, (loss, -step.astype(score.dtype) if job.stop is None else score)
 
 
-def _tilted(space: Space, spanning: Spanning, tilt: Array | None) -> Basis:
+def _tilted(space: Space, span: Span, tilt: Array | None) -> Span:
     """Move the spanning vectors. A tilt of 1 in every entry is as long as the vector it moves.
 
     Vectors that are redundant stay so, or the first step would add a direction of pure noise.
     """
-    span = spanning.span
-    if tilt is not None:
-        if tilt.shape != span.coef.shape:
-            raise ValueError(
-                "training directions in batches needs explicit features, fewer than a batch"
-            )
-        spectrum = space.spectrum(span)
-        real = projector(span.values.T @ span.coef, spectrum, stop_gradient(spectrum.values) > 0)
-        squares = jnp.mean(span.coef**2, axis=0, keepdims=True)
-        moved = span.coef + (tilt * squares * safe_rsqrt(squares, squares > 0)) @ real
-        span = space.span(Vectors(moved, span.points))
-    return orthonormal_basis(space, dataclasses.replace(spanning, span=span))
+    if tilt is None:
+        return span
+    if tilt.shape != span.coef.shape:
+        raise ValueError(
+            "training directions in batches needs explicit features, fewer than a batch"
+        )
+    spectrum = space.spectrum(span)
+    real = projector(span.values.T @ span.coef, spectrum, stop_gradient(spectrum.values) > 0)
+    squares = jnp.mean(span.coef**2, axis=0, keepdims=True)
+    moved = span.coef + (tilt * squares * safe_rsqrt(squares, squares > 0)) @ real
+    tilted = space.span([Vectors(moved, span.vectors.points)])
+    return dataclasses.replace(tilted, sizes=span.sizes)

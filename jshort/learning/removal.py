@@ -27,7 +27,11 @@ from jshort.operators.effects import saturate
 from jshort.operators.recursion import Trajectory, recurse
 from jshort.operators.spectral import rounding
 from jshort.ridge.model import Model
-from jshort.ridge.path import Path
+from jshort.ridge.path import Path, path_of
+from jshort.ridge.plain import (
+    failure,
+    model_for,
+)
 from jshort.ridge.problem import Problem
 
 
@@ -48,20 +52,18 @@ class Removal:
     @classmethod
     def init(cls, problem: Problem, effects: bool = False) -> "Removal":
         """Half of each part removed. With `effects`, any effect on each part can be reached."""
-        return cls.zeros(problem.reduced.layout.sizes, problem.task.dtype, effects)
-
-    @classmethod
-    def zeros(cls, sizes: tuple[int, ...], dtype: np.dtype, effects: bool) -> "Removal":
+        sizes, dtype = problem.reduced.layout.sizes, problem.ridge.dtype
         shapes = jnp.zeros((len(sizes), max(sizes), max(sizes)), dtype) if effects else None
         return cls(jnp.zeros(len(sizes), dtype), shapes)
 
     def solve(self, problem: Problem) -> Model:
         """The model. In float32 this is more accurate than `problem.solve(self.core(problem))`."""
         model = self._solve(problem)
-        return check.require(model.ok, model, problem.task.failure)
+        return check.require(model.ok, model, lambda: failure(problem))
 
     @compiled()
     def core(self, problem: Problem) -> Float[Array, "k k"]:
+        """What the effects leave, for `problem.solve`."""
         return _core(problem.reduced.guarded(self._penalty(problem)))
 
     @compiled()
@@ -89,7 +91,7 @@ class Removal:
             jax.lax.map(lambda p: _core(problem.reduced.guarded(p)), penalties),
             jnp.array(True),
         )
-        return Path.of(problem, steps, jax.lax.map(problem.reduced.for_penalty, penalties))
+        return path_of(problem, steps, jax.lax.map(problem.reduced.for_penalty, penalties))
 
     @compiled()
     def remaining(self, problem: Problem) -> Float[Array, " parts"]:
@@ -106,14 +108,14 @@ class Removal:
 
     @compiled()
     def _solve(self, problem: Problem) -> Model:
-        return problem.model(problem.reduced.for_penalty(self._penalty(problem)))
+        return model_for(problem, problem.reduced.for_penalty(self._penalty(problem)))
 
     def _flat(self, problem: Problem) -> list[int]:
         """The parts whose odds do not follow the lengths of their vectors."""
-        parts = problem.task.subspace.parts
+        parts = problem.reduced.layout.graded
         if self.log_odds.shape != (len(parts),):
             raise ValueError(f"log_odds has shape {self.log_odds.shape}, for {len(parts)} parts")
-        return [j for j, part in enumerate(parts) if self.shapes is not None or not part.graded]
+        return [j for j, graded in enumerate(parts) if self.shapes is not None or not graded]
 
     def _flat_bases(self, problem: Problem) -> Float[Array, "flat k widest"]:
         flat, layout = self._flat(problem), problem.reduced.layout
@@ -177,7 +179,7 @@ def penalty_columns(removal: Removal, problem: Problem) -> list[Array]:
 
 def penalty_roots(removal: Removal, problem: Problem) -> list[Array]:
     """A square matrix for each flat part, and a number for each graded one."""
-    roots = list(_root_exp(removal.log_odds, problem.reduced.w) * jax.lax.rsqrt(problem.task.ridge))
+    roots = list(_root_exp(removal.log_odds, problem.reduced.w) * jax.lax.rsqrt(problem.ridge))
     if flat := removal._flat(problem):
         for j, root in zip(flat, removal._chained(problem), strict=True):
             roots[j] = root[: problem.reduced.layout.sizes[j], : problem.reduced.layout.sizes[j]]
@@ -189,9 +191,6 @@ class Keep:
     """A fixed `keep` in the place of a `Removal`, as a single effect."""
 
     fraction: Float[Array, ""]
-
-    def solve(self, problem: Problem) -> Model:
-        return problem.keep(self.fraction)
 
     def path(self, problem: Problem) -> Path:
         return problem.keep_path(self.fraction[None])

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Float, Int
 
-from jshort._jax import compiled, is_traced, narrowed, program, wide_enough
+from jshort._jax import compiled, detached, is_traced, narrowed, program, wide_enough
 from jshort._pytree import pytree
 from jshort.kernels.base import Kernel
 from jshort.learning.comparison import compare
@@ -17,7 +17,7 @@ from jshort.learning.judges import Pooled, Verdict
 from jshort.learning.removal import Keep, Removal
 from jshort.learning.solving import Solution
 from jshort.losses import inverse_temperature
-from jshort.ridge.model import Model
+from jshort.ridge.model import Model, unless
 from jshort.ridge.path import Path
 from jshort.ridge.problem import Problem
 from jshort.ridge.reduced import Reduced
@@ -59,6 +59,7 @@ class Result:
     best_step: Int[Array, ""]
     diverged: Bool[Array, ""]
     limited: Bool[Array, ""]
+    _solved: Bool[Array, ""] = dataclasses.field(repr=False)
     _job: Job = dataclasses.field(repr=False)
     _verdict: Verdict = dataclasses.field(repr=False)
 
@@ -69,6 +70,7 @@ class Result:
 
     @property
     def core(self) -> Float[Array, "k k"]:
+        """What the effects leave, for `problem.solve`."""
         return self.removal.core(self.problem)
 
     @property
@@ -83,12 +85,13 @@ class Result:
 
     @property
     def kernel(self) -> Kernel:
-        return self.problem.task.kernel
+        """As it was learned, or given."""
+        return self.problem.method.kernel
 
     @property
     def ridge(self) -> Float[Array, ""]:
-        task = self.problem.task
-        return narrowed(task.ridge) if task.narrow else task.ridge
+        """As it was learned, or given."""
+        return narrowed(self.problem.ridge) if self.model.narrow else self.problem.ridge
 
     @property
     def temperature(self) -> Float[Array, ""]:
@@ -96,7 +99,7 @@ class Result:
 
         A single column of scores s stands for the two columns 1 − s and s.
         """
-        with wide_enough(self.problem.task.dtype):
+        with wide_enough(self.problem.ridge.dtype):
             temperature = _temperature(self._verdict.predictions, self._job.judged.y)
         return narrowed(temperature) if self.model.narrow else temperature
 
@@ -109,18 +112,20 @@ class Result:
         """
         if is_traced(self):
             raise ValueError("compare makes a table, so call it outside jit, vmap and grad")
-        task = self._job.task.replace(kernel=self.kernel, ridge=self.problem.task.ridge)
         searching = self._job.search or "ridge" in self._job.train
-        with wide_enough(task.dtype):
-            job = self._job.replace(task=task, search=searching)
+        job = self._job.replace(
+            method=self.problem.method, ridge=self.problem.ridge, search=searching
+        )
+        with wide_enough(job.data.dtype):
             return compare(job, self._verdict)
 
 
-def result_of(job: Job, solution: Solution) -> Result:
-    """`job` is as the user gave it, where the solution's may be on encoded rows."""
+def result_of(job: Job, solution: Solution, encoded: bool) -> Result:
+    """`job` is as the user gave it, where the solution's may be on `encoded` rows."""
     result = _result(solution)
     stopping_losses = None if job.stop is None else result.stopping_losses
-    return dataclasses.replace(result, stopping_losses=stopping_losses, _job=job)
+    result = dataclasses.replace(result, stopping_losses=stopping_losses, _job=job)
+    return _restored(job, result) if encoded else result
 
 
 @program()
@@ -129,11 +134,11 @@ def _result(solution: Solution) -> Result:
     problem, judge, removal = objective.problem, objective.judge, objective.removal(params)
     verdict, guard = objective.verdict(params), problem.reduced.guard
     odds = jnp.sum(objective.penalty(params).scale(objective.columns.vectors) ** 2, axis=1)
-    pooled = isinstance(judge, Pooled)
+    model = objective.model(verdict)
     return Result(
-        model=objective.model(verdict).unless(~jnp.isfinite(state.losses[0] + state.scores[0])),
+        model=unless(~jnp.isfinite(state.losses[0] + state.scores[0]) | ~model.ok, model),
         keep=_keep(problem.reduced, verdict),
-        weight=judge.weight(params.log_weight) if pooled else jnp.zeros_like(verdict.loss),
+        weight=judge.weight(params.log_weight) if isinstance(judge, Pooled) else 0 * problem.ridge,
         loss=verdict.loss,
         problem=problem,
         removal=removal,
@@ -144,6 +149,7 @@ def _result(solution: Solution) -> Result:
         diverged=state.diverged,
         limited=(floored & (objective.dtype == jnp.float32))
         | ((guard * odds > 0.1).any() & isinstance(removal, Removal)),
+        _solved=objective.ok,
         _job=objective.job,
         _verdict=verdict,
     )
@@ -165,3 +171,18 @@ def _keep(reduced: Reduced, verdict: Verdict) -> Float[Array, " parts"]:
 @compiled()
 def _temperature(predictions: Array, targets: Array) -> Array:
     return 1 / jax.vmap(inverse_temperature, (0, None))(predictions, targets).mean()
+
+
+def _restored(job: Job, result: Result) -> Result:
+    """Make what was learned on features take the original inputs, which `job` has."""
+    problem, model, data = result.problem, result.model, detached(job.data)
+    kernel = job.method.kernel.replace(base=problem.method.kernel)
+    outer = {"kernel": kernel, "row_shape": data.x.shape[1:]}
+    functions, psi, function = (
+        f.replace(**outer) for f in (problem.functions, problem.psi, model.function)
+    )
+    method = job.method.replace(kernel=kernel)
+    problem = dataclasses.replace(problem, method=method, data=data, functions=functions, psi=psi)
+    return dataclasses.replace(
+        result, problem=problem, model=dataclasses.replace(model, function=function)
+    )

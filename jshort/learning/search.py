@@ -8,13 +8,12 @@ plateaus at either end of the range.
 
 import functools
 import math
-from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jaxtyping import Bool, Float
+from jaxtyping import Bool
 
 from jshort._blocks import spread_rows
 from jshort._jax import compiled, eps, in_transform, program
@@ -25,7 +24,7 @@ from jshort.learning.loop import Descent
 from jshort.learning.objective import Objective, Parameters
 from jshort.learning.refitting import NewRidge
 from jshort.losses import Loss
-from jshort.ridge.task import Task
+from jshort.ridge.method import Method
 from jshort.solvers.dual import Dual
 
 MOST_ROWS, MOST_VALIDATION = 1200, 256
@@ -38,26 +37,18 @@ LEAN = 0.35
 """Beside validation rows, the prior is also times ridge^LEAN: simple fits survive shifts better."""
 
 
-class Trial(NamedTuple):
-    cost: Float[Array, ""]
-    plain_loss: Float[Array, ""]
-    """Of the plain fit, on training rows that are left out. Likewise `plain_errors`."""
-    plain_errors: Float[Array, " entries"]
-
-
 def search(job: Job, descent: Descent) -> tuple[Objective, Bool[Array, ""]]:
     """The objective at the chosen ridge, and whether the loss still falls at the least one."""
-    rows, pilot = len(job.task.x), _pilot(job)
+    rows, pilot = len(job.data), _pilot(job)
     refit = NewRidge.of(pilot)
     # The rounding of the Gram matrix, relative to its trace, sets the least ridge.
-    least = max(round(math.log10(100 * eps(job.task.y))), -11)
-    ridges = _ridges(refit, np.logspace(least, 1, 2 - least) * rows / len(pilot.task.x))
+    least = max(round(math.log10(100 * eps(job.data))), -11)
+    ridges = _ridges(refit, np.logspace(least, 1, 2 - least) * rows / len(pilot.data))
+    at = functools.partial(_at, refit, loss=checked_loss(None, job.data.y, job.data.y))
 
-    at = functools.partial(_at, refit, loss=checked_loss(None, job.task.y, job.task.y))
-
-    def trial(ridge: Array) -> Trial:
-        objective, *plain = at(ridge)
-        return Trial(descent.least(objective, PATIENCE), *plain)
+    def trial(ridge: Array) -> tuple[Array, Array, Array]:
+        objective, start, plain_loss, plain_errors = at(ridge)
+        return descent.run(objective, start, PATIENCE).least, plain_loss, plain_errors
 
     with jax.debug_nans(False):  # the least ridges are expected to fail
         if in_transform(job, ridges):
@@ -66,11 +57,11 @@ def search(job: Job, descent: Descent) -> tuple[Objective, Bool[Array, ""]]:
             trials = jax.tree.map(lambda *a: np.stack(a), *map(trial, np.asarray(ridges)))
     sharpness = jax.eval_shape(lambda: at(ridges[0])[0]).sharpness
     ridge, floored = _average(ridges, trials, sharpness, job.judge is not LeftOut)
-    if len(pilot.task.x) < rows:
+    if len(pilot.data) < rows:
         refit = NewRidge.of(job)
     elif jax.tree.structure(pilot) == jax.tree.structure(job) and pilot.rows is job.rows:
         return at(ridge)[0], floored
-    return refit.for_job(job.with_ridge(ridge)).objective(Parameters()), floored
+    return refit.for_job(job.replace(ridge=ridge)).objective(Parameters()), floored
 
 
 def _pilot(job: Job) -> Job:
@@ -78,9 +69,10 @@ def _pilot(job: Job) -> Job:
     job = job.replace(stop=None, train=frozenset({"strengths"} if job.train & REMOVING else ()))
     if job.judge is not LeftOut:
         job = job.replace(rows=job.rows.at_most(MOST_VALIDATION))
-    if len(job.task.x) > MOST_ROWS and isinstance(jax.eval_shape(Task.space, job.task), Dual):
-        job = job.take(spread_rows(len(job.task.x), MOST_ROWS))
-        return job.replace(task=job.task.replace(solver=None))
+    many = len(job.data) > MOST_ROWS
+    if many and isinstance(jax.eval_shape(Method.space, job.method, job.data), Dual):
+        job = job.take(spread_rows(len(job.data), MOST_ROWS))
+        return job.replace(method=job.method.replace(solver=None))
     return job
 
 
@@ -91,20 +83,22 @@ def _ridges(refit: NewRidge, shares: np.ndarray) -> Array:
 
 
 @program()
-def _at(refit: NewRidge, ridge: Array, loss: Loss) -> tuple[Objective, Array, Array]:
-    job = refit.job.with_ridge(ridge)
+def _at(refit: NewRidge, ridge: Array, loss: Loss) -> tuple[Objective, Parameters, Array, Array]:
+    """Also the plain fit's loss and errors, on training rows that are left out."""
+    job = refit.job.replace(ridge=ridge)
     problem, space, inverse = refit.for_job(job).solved(Parameters())
     most = MOST_LEFT_OUT if job.judge is LeftOut else MOST_VALIDATION
-    rows = HeldOut.training(job.task, loss).at_most(most)
-    errors = plain_errors(problem, rows, Uncertainty.at(rows.x, space, ridge, inverse))
+    rows = HeldOut.training(job.data, loss).at_most(most)
+    errors = plain_errors(problem, rows, Uncertainty.at(rows.x, problem, space, inverse))
     plain_loss = rows.measure(rows.y - errors.reshape(rows.y.shape))
     if rows.weights is not None:
         errors *= jnp.sqrt(rows.weights)[:, None, None]
-    return Objective.of(job, problem, space, inverse), plain_loss, errors.ravel()
+    objective = Objective.of(job, problem, space, inverse)
+    return objective, objective.initial(), plain_loss, errors.ravel()
 
 
 @compiled("shifted")
-def _average(ridges: Array, trials: Trial, sharpness: float, shifted: bool) -> tuple[Array, Array]:
+def _average(ridges: Array, trials: tuple, sharpness: float, shifted: bool) -> tuple[Array, Array]:
     """The posterior mean of the ridge's logarithm, and whether the loss falls past the least."""
     costs, plain, errors = jax.lax.stop_gradient(trials)
     ok = jnp.isfinite(costs) & jnp.isfinite(plain)

@@ -13,6 +13,10 @@ from jshort.learning.held_out import HeldOut
 from jshort.losses import Loss, squared_error
 from jshort.operators.spectral import Spectrum, rounding
 from jshort.ridge.model import Model
+from jshort.ridge.plain import (
+    failure,
+    training_rows,
+)
 from jshort.ridge.problem import Problem
 
 
@@ -41,10 +45,9 @@ def choose_threshold(
     Prepare `problem` with `subspaces.principal(rank)`; if the last threshold wins, try a larger
     rank. `loss` is as for `learn`, but is squared error by default.
     """
-    result = _choose(
-        problem, HeldOut.checked("validation", problem.task, validation, loss or squared_error)
-    )
-    check.require(result.model.ok, result, problem.task.failure)
+    rows = HeldOut.checked("validation", training_rows(problem), validation, loss or squared_error)
+    result = _choose(problem, rows)
+    check.require(result.model.ok, result, lambda: failure(problem))
     message = "the validation loss is NaN or infinite, or a fit failed in this precision"
     return check.require(jnp.isfinite(result.losses), result, lambda: ValueError(message))
 

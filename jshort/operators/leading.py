@@ -1,7 +1,7 @@
 """A few leading eigenvectors of a large positive matrix, from products with it alone."""
 
 from collections.abc import Callable
-from typing import Protocol
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,21 +10,14 @@ from jax.lax import stop_gradient
 from jax.scipy.sparse.linalg import cg
 from jaxtyping import Float
 
-from jshort._jax import eps, keeping_rule, poison, precise, safe_rsqrt, symmetric
+from jshort._jax import eps, poison, precise, safe_rsqrt, symmetric
+from jshort._workarounds.compiler import keeping_rule
 from jshort.operators import lapack
 from jshort.operators.spectral import rounding
 
 MAX_ITERATIONS = 1000
-
-
-class Operator(Protocol):
-    """A positive semidefinite matrix, or a pytree that multiplies like one."""
-
-    @property
-    def shape(self) -> tuple[int, ...]: ...
-    @property
-    def dtype(self) -> jnp.dtype: ...
-    def __matmul__(self, other: Array, /) -> Array: ...
+Operator = Any
+"""A positive semidefinite matrix, or a pytree with its `shape`, `dtype` and `@`."""
 
 
 @precise

@@ -16,16 +16,8 @@ from jaxtyping import Bool, Float
 from numpy.typing import ArrayLike
 
 from jshort import _checks as check
-from jshort._jax import (
-    compiled,
-    eps,
-    identity,
-    keeping_rule,
-    poison,
-    precise,
-    safe_rsqrt,
-    symmetric,
-)
+from jshort._jax import compiled, eps, identity, poison, precise, safe_rsqrt, symmetric
+from jshort._workarounds.compiler import keeping_rule
 from jshort.operators import lapack
 
 Matrix = Float[Array, "d d"]

@@ -4,6 +4,7 @@ import itertools
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.lax import stop_gradient
 from jaxtyping import Float
@@ -12,7 +13,7 @@ from jshort._jax import eps, safe_rsqrt
 from jshort._pytree import pytree, static
 from jshort.operators.effects import orthonormalize
 from jshort.operators.spectral import inverse_root, projector, root
-from jshort.solvers.space import Space, Span
+from jshort.spaces.space import Space, Span
 from jshort.subspaces.base import Subspace
 
 
@@ -34,49 +35,36 @@ class Layout:
     vectors: Float[Array, "k k"]
     """The columns of C, in the core's coordinates."""
     sizes: tuple[int, ...] = static()
+    graded: tuple[bool, ...] = static()
+    """`Part.graded`, for each part."""
 
     def own_vectors(self) -> list[Array]:
         """`vectors`, part by part."""
         return jnp.split(self.vectors, list(itertools.accumulate(self.sizes))[:-1], axis=1)
 
 
-@pytree
-class Spanning:
-    """The vectors of all parts side by side."""
-
-    span: Span
-    sizes: tuple[int, ...] = static()
-    free: tuple[bool, ...] = static()
-    """Which vectors are not covariances with a unit column."""
+Basis = tuple[Span, Layout]
+"""The frame's axes as vectors of the feature space, and their place in the core."""
 
 
-@pytree
-class Basis:
-    span: Span
-    """The frame's axes, as vectors of the feature space."""
-    layout: Layout
-    dropped: Float[Array, "m k"]
-    """`Span.values` for the share of each nuisance column that was taken for rounding error."""
-
-
-def spanning_vectors(space: Space, subspace: Subspace) -> Spanning:
-    parts = subspace.resolve(space)
-    sizes = tuple(part.coef.shape[1] for part in parts)
-    span = space.span(space.join(parts))
-    owners = [p for p, size in zip(subspace.parts, sizes, strict=True) for _ in range(size)]
-    free = tuple(part.width == 0 for part in owners)
-    unsized = [part.width == 0 and not part.graded for part in owners]
-    if not any(unsized):
-        return Spanning(span, sizes, free)
+def spanning_vectors(space: Space, subspace: Subspace) -> Span:
+    span = space.span(subspace.resolve(space))
+    unsized = np.repeat(
+        [part.width == 0 and not part.graded for part in subspace.parts], span.sizes
+    )
+    if not unsized.any():
+        return span
     # Vectors with no natural length get the longest of the others', so that none looks negligible.
-    lengths, is_free = jnp.sum(span.values * span.coef, axis=0), jnp.array(unsized)
-    common = jnp.maximum(jnp.where(is_free, 0, lengths).max(), space.spread())
+    lengths = jnp.sum(span.values * span.coef, axis=0)
+    common = jnp.maximum(jnp.where(unsized, 0, lengths).max(), space.spread())
     factors = jnp.sqrt(jnp.where(common > 0, common, 1)) * safe_rsqrt(lengths, ~(lengths <= 0))
-    return Spanning(span.mix(jnp.diag(jnp.where(is_free, factors, 1))), sizes, free)
+    return span.mix(jnp.diag(jnp.where(unsized, factors, 1)))
 
 
-def orthonormal_basis(space: Space, spanning: Spanning) -> Basis:
-    span, sizes = spanning.span, spanning.sizes
+def orthonormal_basis(space: Space, subspace: Subspace, span: Span | None = None) -> Basis:
+    """`span` stands in for the subspace's own `spanning_vectors`."""
+    span = span or spanning_vectors(space, subspace)
+    sizes, graded = span.sizes, tuple(part.graded for part in subspace.parts)
     inner, spectrum = span.values.T @ span.coef, space.spectrum(span)
     frame = spectrum.vectors
     null = projector(inner, spectrum, spectrum.values == 0) @ frame
@@ -90,6 +78,7 @@ def orthonormal_basis(space: Space, spanning: Spanning) -> Basis:
     floors = eps(inner) ** 0.5 * jnp.linalg.norm(stop_gradient(blocks), axis=1).max(axis=1)
     floors = jnp.maximum(floors, 32 * eps(inner) * jnp.sqrt(spectrum.values.max()))
     bases = jax.vmap(orthonormalize)(blocks, floors)
-    layout = Layout(frame, null.T @ null, bases, coordinates, sizes)
-    dropped = jnp.where(jnp.array([spanning.free]), 0, span.values @ null @ frame.T)
-    return Basis(span.mix(inverse_root(inner, spectrum) @ frame), layout, stop_gradient(dropped))
+    is_nuisance = np.repeat([part.width > 0 for part in subspace.parts], sizes)
+    dropped = stop_gradient(jnp.where(is_nuisance[None], span.values @ null @ frame.T, 0))
+    axes = span.mix(inverse_root(inner, spectrum) @ frame, dropped)
+    return axes, Layout(frame, null.T @ null, bases, coordinates, sizes, graded)

@@ -29,6 +29,7 @@ class Model:
 
     @property
     def kernel(self) -> Kernel:
+        """The kernel that it was fitted with."""
         return self.function.kernel
 
     @property
@@ -44,13 +45,14 @@ class Model:
         shape = self.output_shape if self.kernel.outputs == 1 else ()
         return self.function.coef.reshape(-1, *shape)
 
-    def unless(self, failed: Array) -> "Model":
-        # This model, or NaN if something that it came from has failed.
-        function = self.function.replace(coef=poison(~failed, self.function.coef))
-        correction, ok = poison(~failed, self.correction), self.ok & ~failed
-        return dataclasses.replace(self, function=function, correction=correction, ok=ok)
-
     def predict(self, x: ArrayLike) -> Array:
         """Predictions, shaped like the training targets. Rows go through in blocks."""
         values = self.function(x, self.output_shape)
         return narrowed(values) if self.narrow else values
+
+
+def unless(failed: Array, model: Model) -> Model:
+    """The model, or NaN if something that it came from has failed."""
+    function = model.function.replace(coef=poison(~failed, model.function.coef))
+    correction, ok = poison(~failed, model.correction), model.ok & ~failed
+    return dataclasses.replace(model, function=function, correction=correction, ok=ok)

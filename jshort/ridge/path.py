@@ -1,7 +1,5 @@
 """Every step of a shorting path, and an account of what each removed, from one factorisation."""
 
-from typing import TYPE_CHECKING
-
 import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Float
@@ -14,11 +12,16 @@ from jshort.diagnostics.dimension import VarianceBound, bounds, traces
 from jshort.kernels.base import Kernel
 from jshort.operators.recursion import Trajectory, squared_norms
 from jshort.ridge.model import Model
+from jshort.ridge.plain import (
+    PlainFit,
+    failure,
+    model_for,
+    plain_fit,
+    training_rows,
+)
 from jshort.ridge.reduced import Gain
 from jshort.ridge.shorted import Shorted
-
-if TYPE_CHECKING:
-    from jshort.ridge.problem import Problem
+from jshort.solvers.data import Data
 
 
 @pytree
@@ -30,23 +33,18 @@ class Path:
         ok: False if a step failed under a transform. Predictions are then NaN.
     """
 
-    problem: "Problem"
+    problem: PlainFit
     trajectory: Trajectory
     gains: Float[Array, "N+1 k k"]
     ok: Bool[Array, ""]
 
-    @classmethod
-    def of(cls, problem: "Problem", trajectory: Trajectory, gains: Gain) -> "Path":
-        ok = problem.ok & trajectory.ok & gains[1].all()
-        return cls(problem, trajectory, poison(ok, gains[0]), ok)
-
     def predict(self, x: ArrayLike) -> Array:
         """Each step's predictions, (N + 1, n, ...)."""
-        return self._predict(self.problem.reduction.functions(x))
+        return self._predict(self.problem.functions(x))
 
     def contributions(self, x: ArrayLike) -> Array:
         """What each step added to each prediction, fₙ₊₁ − fₙ, of shape (N, n, ...)."""
-        return self._contributions(self.problem.reduction.functions(x))
+        return self._contributions(self.problem.functions(x))
 
     def model(self, step: int) -> Model:
         """The model after `step` effects."""
@@ -55,18 +53,18 @@ class Path:
     def kernel(self, step: int) -> Kernel:
         """Kₙ, the kernel after `step` effects."""
         core = self.trajectory.operators[_index(step, len(self.gains))]
-        return Shorted(self.problem.reduction.coordinates, identity(core) - core)
+        return Shorted(self.problem.psi, identity(core) - core)
 
     def residual_kernel(self, step: int) -> Kernel:
         """K⁽ⁿ⁾ = Kₙ − Kₙ₊₁, what the effect with index `step` removed."""
         removed = self.trajectory.residuals[_index(step, len(self.gains) - 1)]
-        return Shorted(self.problem.reduction.coordinates, removed, residual=True)
+        return Shorted(self.problem.psi, removed, residual=True)
 
     @compiled()
     def grams(self) -> Float[Array, "N+1 n n"]:
         """Gₙ on the training rows, with a row for each output under a matrix-valued kernel."""
         cores = self.trajectory.operators
-        plain = self.problem.task.kernel(self.problem.task.rows)
+        plain = self.problem.method.kernel(self._data.x)
         return plain[None] - self._on_rows(identity(cores)[None] - cores)
 
     @compiled()
@@ -77,13 +75,12 @@ class Path:
     @compiled()
     def coefficients(self) -> Array:
         """cₙ, with (Gₙ + λI) cₙ = y − intercept, of shape (N + 1, n, ...)."""
-        task = self.problem.task
-        return self._as_coefficients(task.y[None] - self.predict(task.rows))
+        return self._as_coefficients(self._data.y[None] - self.predict(self._data.x))
 
     @compiled()
     def terms(self) -> Array:
         """Theorem 4.3's (Gₙ₊₁ + λI)⁻¹ ΔG⁽ⁿ⁾ cₙ = cₙ₊₁ − cₙ, of shape (N, n, ...)."""
-        return self._as_coefficients(-self.contributions(self.problem.task.rows))
+        return self._as_coefficients(-self.contributions(self._data.x))
 
     @compiled()
     def components(self) -> Array:
@@ -113,25 +110,31 @@ class Path:
         This needs the plain Gram matrix's eigenvalues once, then k×k work for each step.
         """
         trace = self._traces()[0]
-        return check.require(jnp.isfinite(trace), trace, self.problem.task.failure)
+        return check.require(jnp.isfinite(trace), trace, lambda: failure(self.problem))
 
     def variance_bound(self, noise_variance: ArrayLike) -> VarianceBound:
         """`jshort.variance_bound` at each step, at the cost of `effective_dimension`."""
-        result = bounds(*self._traces(), noise_variance, self.problem.task.row_weights().sum())
-        return check.require(jnp.isfinite(result.tight), result, self.problem.task.failure)
+        result = bounds(*self._traces(), noise_variance, self._data.row_weights().sum())
+        return check.require(jnp.isfinite(result.tight), result, lambda: failure(self.problem))
+
+    @property
+    def _data(self) -> Data:
+        return training_rows(self.problem)
 
     @compiled()
     def _traces(self) -> tuple[Array, Array]:
         """Sₙ = S₀ − g Γₙ gᵀ / λ on the training rows, so both traces need gᵀg and gᵀS₀g alone."""
-        task, t = self.problem.task, self.problem.reduced.b.shape[1]
-        g = self.problem.reduction.functions.columns(slice(t, None)).evaluate(task.rows)
-        smoothed, fitted = task.smooth(g)
+        method, data, ridge = self.problem.method, self._data, self.problem.ridge
+        t, p = self.problem.reduced.b.shape[1], method.kernel.outputs
+        g = self.problem.functions.columns(slice(t, None)).evaluate(data.x)
+        as_targets = Data.of(data.x, g.reshape(len(g), -1), None, data.weights)
+        fitted = plain_fit(method, as_targets, ridge).functions.columns(slice(-p)).evaluate(data.x)
         inner, through = (
-            jnp.einsum("n,npi,npj->ij", task.row_weights(), g, v) for v in (g, fitted)
+            jnp.einsum("n,npi,npj->ij", data.row_weights(), g, v) for v in (g, fitted)
         )
-        trace, squared_trace, _, _ = traces(smoothed, task.ridge)
-        intercepts = task.kernel.outputs * task.intercept
-        lost, crossed = (self.gains @ matrix[None] / task.ridge for matrix in (inner, through))
+        trace, squared_trace, _, _ = traces(method.space(as_targets).smoothed(), ridge)
+        intercepts = p * method.intercept
+        lost, crossed = (self.gains @ matrix[None] / ridge for matrix in (inner, through))
         return (
             intercepts + trace - jnp.einsum("sii->s", lost),
             intercepts + squared_trace + jnp.einsum("sii->s", lost @ lost - 2 * crossed),
@@ -139,7 +142,7 @@ class Path:
 
     @compiled()
     def _model(self, step: int) -> Model:
-        return self.problem.model((self.gains[step], self.ok))
+        return model_for(self.problem, (self.gains[step], self.ok))
 
     def _corrections(self) -> Float[Array, "N+1 k t"]:
         return self.gains @ self.problem.reduced.b[None]
@@ -157,7 +160,7 @@ class Path:
     def _shifts(self, values: Float[Array, "n p t+k"], corrections: Array) -> Array:
         """−g μ for each μ."""
         shifts = -jnp.einsum("npk,skt->snpt", values[..., corrections.shape[2] :], corrections)
-        return shifts.reshape(*shifts.shape[:2], *self.problem.task.output_shape)
+        return shifts.reshape(*shifts.shape[:2], *self.problem.output_shape)
 
     def _components(self) -> Float[Array, "N+1 k t"]:
         """A Ψᵀc, where Ψᵀc = b + (I − W) μ. Unlike the equal b − Wμ, it is exactly 0 at A = 0."""
@@ -166,18 +169,22 @@ class Path:
         return self.trajectory.operators @ reduced.layout.frame[None] @ seen
 
     def _on_rows(self, matrices: Float[Array, "s k k"]) -> Float[Array, "s n n"]:
-        psi = self.problem.coordinates(self.problem.task.rows).reshape(-1, self.problem.rank)
+        psi = self.problem.coordinates(self._data.x).reshape(-1, self.problem.rank)
         return jnp.einsum("ni,sij,mj->snm", psi, matrices, psi)
 
     def _as_coefficients(self, errors: Array) -> Array:
         """λc = w (y − f) at the optimum."""
-        task = self.problem.task
-        return jnp.einsum("n,sn...->sn...", task.row_weights() / task.ridge, errors)
+        return jnp.einsum("n,sn...->sn...", self._data.row_weights() / self.problem.ridge, errors)
 
     def _per_target(self, array: Array) -> Array:
         """Drop the last axis if the targets are one function: a vector, or all outputs jointly."""
-        task = self.problem.task
-        return array if task.y.ndim == 2 and task.kernel.outputs == 1 else array[..., 0]
+        apart = self.problem.output_shape and self.problem.method.kernel.outputs == 1
+        return array if apart else array[..., 0]
+
+
+def path_of(problem: PlainFit, trajectory: Trajectory, gains: Gain) -> Path:
+    ok = problem.ok & trajectory.ok & gains[1].all()
+    return Path(problem, trajectory, poison(ok, gains[0]), ok)
 
 
 def _index(step: int, count: int) -> int:

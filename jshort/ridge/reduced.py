@@ -15,12 +15,10 @@ from jaxtyping import Bool, Float
 
 from jshort._jax import identity, symmetric
 from jshort._pytree import pytree
-from jshort.kernels.expansion import Expansion
 from jshort.operators import lapack
 from jshort.operators.effects import is_effect, saturate
-from jshort.ridge.basis import Basis, Layout
-from jshort.solvers.space import Space, Vectors
-from jshort.solvers.system import Inverse, tolerance
+from jshort.ridge.basis import Layout
+from jshort.spaces.system import tolerance
 
 Gain = tuple[Float[Array, "k k"], Bool[Array, ""]]
 """Γ, and whether it can be trusted."""
@@ -94,32 +92,3 @@ class Reduced:
 def _is_resolved(gain: Array, noise: Array) -> Array:
     """An error δ in W changes μ by Γ δ μ."""
     return jnp.isfinite(gain).all() & (jnp.max(jnp.abs(gain.diagonal()) * noise) <= tolerance(gain))
-
-
-@pytree
-class Reduction:
-    """The outcome of the large solve."""
-
-    functions: Expansion
-    """f₀, then g."""
-    coordinates: Expansion
-    """ψ, in the core's coordinates."""
-    reduced: Reduced
-    ok: Bool[Array, ""]
-
-
-def reduce(space: Space, basis: Basis, ridge: Array, inverse: Inverse) -> Reduction:
-    span, layout = basis.span, basis.layout
-    fitted, offset, solved = space.fit(span, ridge, inverse)
-    t = fitted.coef.shape[1] - sum(layout.sizes)
-    b, w = jnp.split(span.values.T @ fitted.coef, [t], axis=1)
-    noise = space.noise(Vectors(fitted.coef[:, t:], fitted.points))
-    # A direction too faint for this precision cannot be removed, so the fit must not lean on it.
-    missed = jnp.abs(basis.dropped.T @ fitted.coef[:, :t]).max(axis=0)
-    resolved = jnp.all(missed <= tolerance(b) * space.target_norms())
-    return Reduction(
-        functions=space.expansion(fitted, offset),
-        coordinates=space.expansion(span).mix(layout.frame.T),
-        reduced=Reduced.of(w, b, noise, layout),
-        ok=solved & resolved & (ridge > 0) & jnp.isfinite(b).all() & jnp.isfinite(w).all(),
-    )

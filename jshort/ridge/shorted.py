@@ -11,12 +11,13 @@ from numpy.typing import ArrayLike
 from jshort import _checks as check
 from jshort._jax import as_type, compiled, identity, poison, symmetric
 from jshort._pytree import pytree, static
-from jshort.kernels.base import Kernel, Rows, validated
+from jshort.kernels.base import Kernel, Rows
 from jshort.kernels.expansion import Expansion
 from jshort.operators.effects import is_effect, not_effect
-from jshort.ridge.basis import orthonormal_basis, spanning_vectors
-from jshort.ridge.task import Task
-from jshort.solvers.space import Solver
+from jshort.ridge.basis import orthonormal_basis
+from jshort.ridge.method import Method
+from jshort.solvers.base import Solver
+from jshort.solvers.data import Data
 from jshort.subspaces.base import Subspace
 
 
@@ -53,10 +54,8 @@ def shorted_kernel(
     `core` is A: (k, k), or a number that stands for that multiple of the identity.
     """
     rows = check.rows("x", x)
-    no_targets = np.zeros((len(rows), validated(kernel).outputs), check.float_type(rows))
-    coordinates, ok = _coordinates(
-        Task.checked(kernel, rows, no_targets, subspace, 1, True, solver)
-    )
+    data = Data.of(rows, np.zeros((len(rows), 0), check.float_type(rows)), subspace)
+    coordinates, ok = _coordinates(Method.checked(kernel, solver, True, data), data)
     k, matrix = coordinates.coef.shape[1], check.numbers("core", core, (0, 2))
     matrix = matrix * np.eye(k) if matrix.ndim == 0 else check.square("core", matrix, size=k)
     matrix = check.cast(matrix, coordinates.coef.dtype)
@@ -66,11 +65,10 @@ def shorted_kernel(
 
 
 @compiled()
-def _coordinates(task: Task) -> tuple[Expansion, Array]:
-    space = task.space()
-    basis = orthonormal_basis(space, spanning_vectors(space, task.subspace))
-    coordinates = space.expansion(basis.span).mix(basis.layout.frame.T)
-    return coordinates, jnp.isfinite(basis.span.values).all()
+def _coordinates(method: Method, data: Data) -> tuple[Expansion, Array]:
+    space = method.space(data)
+    span, layout = orthonormal_basis(space, data.subspace)
+    return space.expansion(span.vectors).mix(layout.frame.T), jnp.isfinite(span.values).all()
 
 
 @compiled()

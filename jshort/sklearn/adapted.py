@@ -1,6 +1,6 @@
 """Estimators that adapt to a shift, from pairs or from a few labelled rows after it."""
 
-import functools
+import dataclasses
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,41 +11,26 @@ from jshort import _checks as check
 from jshort import subspaces
 from jshort._jax import on_host
 from jshort.learning.learn import learn
-from jshort.learning.result import Result
 from jshort.losses import squared_error
-from jshort.ridge.model import Model
-from jshort.sklearn.predictors import Classifier, Predictor, Regressor
-from jshort.sklearn.training import Training, make_kernel
+from jshort.sklearn.arguments import gammas_to_try, make_kernel
+from jshort.sklearn.estimator import Classifier, KernelEstimator, Regressor
 from jshort.subspaces.base import Subspace
 
 
-class _Adapted(Predictor):
+@dataclasses.dataclass(eq=False, repr=False)
+class _Adapted(KernelEstimator):
     __metadata_request__fit: ClassVar = {"pairs": True, "shifted": True}
 
-    result_: Result
-
-    def __init__(
-        self,
-        alpha: float | None = None,
-        kernel: Any = "linear",
-        gamma: float | None = None,
-        *,
-        pool: bool = True,
-        fit_intercept: bool = True,
-        nuisance_columns: Any = None,
-        degree: int = 3,
-        coef0: float = 1.0,
-        solver: Any = None,
-    ) -> None:
-        self.alpha = alpha
-        self.kernel = kernel
-        self.gamma = gamma
-        self.pool = pool
-        self.fit_intercept = fit_intercept
-        self.nuisance_columns = nuisance_columns
-        self.degree = degree
-        self.coef0 = coef0
-        self.solver = solver
+    alpha: float | None = None
+    kernel: Any = "linear"
+    gamma: float | None = None
+    _: dataclasses.KW_ONLY
+    pool: bool = True
+    fit_intercept: bool = True
+    nuisance_columns: Any = None
+    degree: int = 3
+    coef0: float = 1.0
+    solver: Any = None
 
     def fit(
         self,
@@ -67,8 +52,9 @@ class _Adapted(Predictor):
             nuisance: A candidate nuisance for each row of `X`, which needs `shifted`. This and
                 `given` are read as by `ShortedKernelRidge.fit`.
         """
-        train = functools.partial(self._train, pairs=pairs, shifted=shifted)
-        return self._fit(train, X, y, sample_weight, nuisance, given, None)
+        with self._fitting():
+            self._learn(self._rows(X, y, sample_weight, nuisance, given, None), pairs, shifted)
+        return self
 
     def compare(self) -> pd.DataFrame:
         """`jshort.Result.compare`: whether adapting helped on these rows."""
@@ -78,16 +64,13 @@ class _Adapted(Predictor):
         table = self.result_.compare()
         return table if len(self.keep_) else table.drop(index="all shorted")
 
-    def _needs_nuisance_unless(self) -> None:
-        return None
-
-    def _train(self, training: Training, pairs: Any, shifted: Any) -> Model:
-        if training.subspace is not None and shifted is None:
+    def _learn(self, rows: dict[str, Any], pairs: Any, shifted: Any) -> None:
+        if (nuisance := rows["subspace"]) is not None and shifted is None:
             raise ValueError(
                 "only rows from after the shift can tell how much of a nuisance to remove. Pass "
                 "shifted=(X_new, y_new), or use ShortedKernelRidgeCV to meet a leakage budget"
             )
-        parts = self._pairs(pairs) + ([] if training.subspace is None else [training.subspace])
+        parts = self._pairs(pairs) + ([] if nuisance is None else [nuisance])
         if not parts and shifted is None and self.alpha is not None:
             raise ValueError(
                 "there is nothing to learn: alpha is given, and there are no pairs or shifted "
@@ -101,23 +84,15 @@ class _Adapted(Predictor):
             "pool": self.pool,
             "intercept": self.fit_intercept,
             "solver": self.solver,
-            "sample_weight": training.weights,
         }
-
-        def learned(gamma: float | None) -> tuple[Result, float | None]:
-            kernel = make_kernel(self.kernel, gamma, self.degree, self.coef0, training.x.shape[1])
-            return learn(kernel, training.x, training.y, **options), gamma
-
-        fits = map(learned, training.gammas(self.kernel, "gamma", self.gamma))
+        gammas = gammas_to_try(self.kernel, "gamma", self.gamma, rows)
+        fits = ((learn(make_kernel(self, g, rows), **rows | options), g) for g in gammas)
         result, self.gamma_ = min(fits, key=lambda fit: float(fit[0].loss))
-        self.result_ = on_host(result)
-        self.alpha_, self.weight_, self.loss_ = map(
-            float, (result.ridge, result.weight, result.loss)
-        )
-        self.keep_ = np.array(result.keep)[: None if parts else 0]
+        self.model_, self.result_ = result.model, on_host(result)
+        self.alpha_, self.loss_ = float(result.ridge), float(result.loss)
+        self.keep_, self.weight_ = np.array(result.keep if parts else []), float(result.weight)
         if isinstance(self, Classifier):
-            self.calibration_ = _calibration(training.y.shape[1], float(result.temperature))
-        return result.model
+            self.calibration_ = _calibration(rows["y"].shape[1], float(result.temperature))
 
     def _pairs(self, pairs: Any) -> list[Subspace]:
         if pairs is None:
@@ -147,10 +122,8 @@ class _Adapted(Predictor):
         return x, y
 
     def _named(self, name: str, rows: Any) -> np.ndarray:
-        try:
+        with check.naming(f"in {name}"):
             features = self._features(rows)
-        except ValueError as error:
-            raise ValueError(f"in {name}: {error}") from None
         return check.rows(name, features)
 
 

@@ -1,6 +1,7 @@
 """Evidence, from held-out rows, of what predictions or embeddings still say about a nuisance."""
 
 import dataclasses
+import functools
 from typing import Any
 
 import jax
@@ -9,12 +10,12 @@ import pandas as pd
 
 from jshort import _checks as check
 from jshort._jax import program
-from jshort.diagnostics.leakage import MEASURABLE, Design, too_few_rows
+from jshort.diagnostics.leakage import MEASURABLE, NuisanceBasis, too_few_rows
 from jshort.sklearn.breakdown import by_group, rates
 from jshort.sklearn.interval import interval
-from jshort.sklearn.probes import Probes
+from jshort.sklearn.probes import probe
 from jshort.subspaces.base import Subspace
-from jshort.subspaces.nuisance import nuisances
+from jshort.subspaces.nuisance import check_rows, nuisances
 from jshort.subspaces.reading import factorize, infer
 
 
@@ -108,35 +109,33 @@ def audit(
     subspace = infer("nuisance", nuisance, given)
     parts = nuisances(subspace)
     subjects = None if groups is None else factorize("groups", groups)[0]
-    for part in parts:
-        check.same_length(
-            values=values, nuisance=part.data, y=y, decisions=decisions, groups=subjects
-        )
+    check_rows("nuisance", subspace, values=values, y=y, decisions=decisions, groups=subjects)
     targets = None if y is None else _targets(y, labels=decisions is not None)
     outputs = _without_rounding(values, targets, labels=decisions is not None)
     constant = not np.ptp(outputs, axis=0).any()
 
     with jax.enable_x64(True):
-        design, r2, leakage, gap, (rank, freedom) = jax.device_get(_measure(outputs, subspace))
+        basis, r2, leakage, gaps, gap, (rank, freedom) = jax.device_get(_measure(outputs, subspace))
     if np.isnan(leakage):
         raise too_few_rows(len(outputs))
     repeats = 0 if subjects is None else len(subjects) - len(np.unique(subjects))
     low, high = interval(r2.max(), rank, max(freedom - repeats, rank + 1), outputs.shape[1])
 
-    probes = Probes(outputs, subjects)
-    preserved = {} if targets is None else {"target": probes.linear(targets)}
-    if design.given.shape[1]:
-        preserved["given"] = probes.linear(design.given)
+    explained = functools.partial(probe, outputs, subjects)
+    preserved = {} if targets is None else {"target": explained(targets)}
+    if basis.given.shape[1]:
+        preserved["given"] = explained(basis.given)
 
     named = list(zip(_names(nuisance, len(parts)), parts, strict=True))
+    averaged = {"mean": outputs[:, r2.argmax()]} | rates(y, decisions, classes)
     return Audit(
         rows=len(outputs),
         leakage=float(leakage),
         interval=(0.0, 0.0) if constant else (float(min(low, leakage)), float(max(high, leakage))),
-        worst_gap=float(gap.max()) if design.contrasts.any() else None,
-        groups=by_group(named, outputs, r2.argmax(), design.given, rates(y, decisions, classes)),
-        linear_probe=probes.linear(design.nuisance, design.given),
-        probe=probes.forest(design.nuisance, design.given),
+        worst_gap=float(gap) if np.isfinite(gap) else None,
+        groups=by_group(named, averaged, gaps),
+        linear_probe=explained(basis.nuisance, basis.given),
+        probe=explained(basis.nuisance, basis.given, forest=True),
         preserved=preserved,
         constant=constant,
     )
@@ -144,9 +143,9 @@ def audit(
 
 @program()
 def _measure(outputs: Any, subspace: Subspace) -> tuple:
-    design = Design.of(subspace, len(outputs), outputs.dtype)
-    r2, gap = design.measure(outputs)
-    return design, r2, design.adjusted(r2.max()), gap, design.freedom
+    basis = NuisanceBasis.of(subspace, len(outputs), outputs.dtype)
+    r2, gaps = basis.measure(outputs)
+    return basis, r2, basis.adjusted(r2.max()), gaps, basis.worst(gaps).max(), basis.freedom
 
 
 def _targets(y: Any, labels: bool) -> np.ndarray:

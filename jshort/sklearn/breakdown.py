@@ -11,24 +11,21 @@ COLUMNS = ["nuisance", "group", "count", "mean", "gap"]
 
 
 def by_group(
-    parts: list[tuple[Any, Nuisance]],
-    outputs: np.ndarray,
-    worst: int,
-    given: np.ndarray,
-    rates: dict[str, np.ndarray],
+    parts: list[tuple[Any, Nuisance]], averaged: dict[str, np.ndarray], gaps: np.ndarray
 ) -> pd.DataFrame:
-    """For each named part that has groups. `given` is orthonormal; `worst` picks the mean."""
-    averaged, tables = pd.DataFrame({"mean": outputs[:, worst]} | rates, dtype=float), []
+    """For each named part that has groups. `gaps` has a row for each column of the parts."""
+    worst, start, tables = gaps[np.arange(len(gaps)), np.abs(gaps).argmax(axis=1)], 0, []
     for name, part in parts:
         if isinstance(part, Groups):
             present, codes, counts = np.unique(part.data, return_inverse=True, return_counts=True)
-            table = pd.DataFrame(averaged.groupby(codes).mean()).assign(
+            table = pd.DataFrame(pd.DataFrame(averaged, dtype=float).groupby(codes).mean()).assign(
                 nuisance=pd.Series([name] * len(present)),
                 group=[part.levels.names[code] for code in present],
                 count=counts,
-                gap=_gaps(np.eye(len(present))[codes], outputs, given),
+                gap=worst[start + present],
             )
-            tables.append(table.reindex(columns=[*COLUMNS, *rates]))
+            tables.append(table.reindex(columns=list(dict.fromkeys([*COLUMNS, *averaged]))))
+        start += part.size
     return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=COLUMNS)
 
 
@@ -49,18 +46,3 @@ def rates(y: Any, decisions: Any, classes: Any) -> dict[str, np.ndarray]:
             columns["false positive rate"] = np.where(truth == classes[0], wrong, np.nan)
             columns["false negative rate"] = np.where(truth == classes[1], wrong, np.nan)
     return columns
-
-
-def _gaps(members: np.ndarray, outputs: np.ndarray, given: np.ndarray) -> np.ndarray:
-    """Each group's standardised difference from the rest, in the output where it is largest."""
-    members, outputs = _unexplained(members, given), _unexplained(outputs, given)
-    scale = np.outer(np.sum(members**2, axis=0), outputs.std(axis=0))
-    gaps = members.T @ outputs / np.where(scale > 0, scale, np.inf)
-    return gaps[np.arange(len(gaps)), np.abs(gaps).argmax(axis=1)]
-
-
-def _unexplained(columns: np.ndarray, given: np.ndarray) -> np.ndarray:
-    """Less their fit on a constant and `given`, and exactly 0 where only rounding is left."""
-    centred = columns - columns.mean(axis=0)
-    left = centred - given @ (given.T @ centred)
-    return np.where(left.std(axis=0) > 1e-13 * np.abs(columns).max(axis=0), left, 0)

@@ -10,9 +10,8 @@ import scipy.sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, validate_data
 
-from jshort import _checks as check
 from jshort.subspaces.base import Subspace
-from jshort.subspaces.nuisance import nuisances
+from jshort.subspaces.nuisance import check_rows
 from jshort.subspaces.reading import infer
 
 
@@ -65,8 +64,7 @@ class NuisanceEstimator(BaseEstimator):
                 )
             return features, None
         subspace = infer("nuisance", nuisance, given)
-        for part in nuisances(subspace):
-            check.same_length(X=features, nuisance=part.data)
+        check_rows("nuisance", subspace, X=features)
         return features, subspace
 
     def _features(self, X: Any, **options: Any) -> np.ndarray:

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from jshort import _checks as check
 from jshort._jax import on_host
-from jshort._threads import blas_for
+from jshort._workarounds.threads import blas_for
 from jshort.kernels.standard import Linear
 from jshort.sklearn.columns import NuisanceEstimator
 from jshort.storage.files import replacing
@@ -97,6 +97,7 @@ class NuisanceEraser(OneToOneFeatureMixin, TransformerMixin, NuisanceEstimator):
         return np.load(path, mmap_mode="r")
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The names of the input's columns, less the nuisance's."""
         return np.asarray(super().get_feature_names_out(input_features))[self._feature_positions()]
 
     def __sklearn_tags__(self) -> Any:

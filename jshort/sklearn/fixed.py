@@ -1,53 +1,39 @@
 """Estimators whose kernel, ridge and removal are given."""
 
+import dataclasses
 from typing import Any, Self
 
 from jshort import _checks as check
-from jshort.kernels.base import Kernel
-from jshort.ridge.fitting import fit
-from jshort.ridge.model import Model
-from jshort.sklearn.predictors import Classifier, Predictor, Regressor
-from jshort.sklearn.training import Training, make_kernel
+from jshort.fitting import fitted, padded
+from jshort.ridge.method import Method
+from jshort.sklearn.arguments import make_kernel, splits_of
+from jshort.sklearn.estimator import Classifier, KernelEstimator, Regressor
+from jshort.solvers.data import Data
 from jshort.sweeps.sweep import sweep
 
 
-class _Fixed(Predictor):
-    def __init__(
-        self,
-        alpha: float = 1.0,
-        kernel: Any = "rbf",
-        gamma: float | None = None,
-        keep: float = 0.0,
-        fit_intercept: bool = True,
-        nuisance_columns: Any = None,
-        *,
-        degree: int = 3,
-        coef0: float = 1.0,
-        solver: Any = None,
-    ) -> None:
-        self.alpha = alpha
-        self.kernel = kernel
-        self.gamma = gamma
-        self.keep = keep
-        self.fit_intercept = fit_intercept
-        self.nuisance_columns = nuisance_columns
-        self.degree = degree
-        self.coef0 = coef0
-        self.solver = solver
+@dataclasses.dataclass(eq=False, repr=False)
+class _Fixed(KernelEstimator):
+    alpha: float = 1.0
+    kernel: Any = "rbf"
+    gamma: float | None = None
+    keep: float = 0.0
+    fit_intercept: bool = True
+    nuisance_columns: Any = None
+    _: dataclasses.KW_ONLY
+    degree: int = 3
+    coef0: float = 1.0
+    solver: Any = None
 
-    def _needs_nuisance_unless(self) -> str | None:
-        return None if check.fraction("keep", self.keep) == 1 else "keep=1"
-
-    def _train(self, training: Training) -> Model:
-        kernel = make_kernel(self.kernel, self.gamma, self.degree, self.coef0, training.x.shape[1])
-        ridge = check.positive("alpha", self.alpha)
-        arguments = training.arguments(self.solver, self.fit_intercept)
-        return self._solve(training, kernel, ridge, arguments)
-
-    def _solve(
-        self, training: Training, kernel: Kernel, ridge: Any, arguments: dict[str, Any]
-    ) -> Model:
-        return fit(kernel, keep=self.keep, ridge=ridge, **arguments)
+    def _fit(self, X: Any, y: Any, sample_weight: Any, nuisance: Any, given: Any) -> dict[str, Any]:
+        """Fit `model_`, and return the rows."""
+        unless = None if check.fraction("keep", self.keep) == 1 else "keep=1"
+        rows = self._rows(X, y, sample_weight, nuisance, given, unless)
+        kernel = make_kernel(self, self.gamma, rows)
+        data, ridge = Data.checked(**rows), check.positive("alpha", self.alpha)
+        method = Method.checked(kernel, self.solver, self.fit_intercept, data)
+        self.model_ = fitted(*padded(method, data), ridge, self.keep)
+        return rows
 
 
 class ShortedKernelRidge(Regressor, _Fixed):
@@ -72,9 +58,12 @@ class ShortedKernelRidge(Regressor, _Fixed):
 
         In both, floats are numbers, and text, booleans and categoricals are groups.
         """
-        return self._fit(self._train, X, y, sample_weight, nuisance, given, None)
+        with self._fitting():
+            self._fit(X, y, sample_weight, nuisance, given)
+        return self
 
 
+@dataclasses.dataclass(eq=False, repr=False, kw_only=True)
 class ShortedKernelRidgeClassifier(Classifier, _Fixed):
     """`ShortedKernelRidge` for two or more classes, with probabilities calibrated out of fold.
 
@@ -82,23 +71,7 @@ class ShortedKernelRidgeClassifier(Classifier, _Fixed):
         cv: The folds for calibration: a count, "loo", a splitter, or (train, test) pairs.
     """
 
-    def __init__(
-        self,
-        alpha: float = 1.0,
-        kernel: Any = "rbf",
-        gamma: float | None = None,
-        keep: float = 0.0,
-        fit_intercept: bool = True,
-        nuisance_columns: Any = None,
-        *,
-        degree: int = 3,
-        coef0: float = 1.0,
-        solver: Any = None,
-        cv: Any = 5,
-    ) -> None:
-        shared = alpha, kernel, gamma, keep, fit_intercept, nuisance_columns
-        _Fixed.__init__(self, *shared, degree=degree, coef0=coef0, solver=solver)
-        self.cv = cv
+    cv: Any = 5
 
     def fit(
         self,
@@ -111,12 +84,16 @@ class ShortedKernelRidgeClassifier(Classifier, _Fixed):
         groups: Any = None,
     ) -> Self:
         """As `ShortedKernelRidge.fit`. `groups` keeps each subject's rows in one fold."""
-        return self._fit(self._train, X, y, sample_weight, nuisance, given, groups)
-
-    def _solve(
-        self, training: Training, kernel: Kernel, ridge: Any, arguments: dict[str, Any]
-    ) -> Model:
-        model, splits = super()._solve(training, kernel, ridge, arguments), training.splits(self.cv)
-        grid = sweep(kernel, ridges=ridge, keeps=self.keep, cv=splits, **arguments)
-        self._calibrate(training, grid, grid[0, 0, 0])
-        return model
+        with self._fitting():
+            rows = self._fit(X, y, sample_weight, nuisance, given)
+            grid = sweep(
+                self.model_.kernel,
+                **rows,
+                ridges=self.alpha,
+                keeps=self.keep,
+                cv=splits_of(self.cv, rows["x"], y, groups),
+                intercept=self.fit_intercept,
+                solver=self.solver,
+            )
+            self._calibrate(rows, grid, grid[0, 0, 0])
+        return self

@@ -7,10 +7,9 @@ from typing import Any, Self
 import numpy as np
 
 from jshort import _checks as check
-from jshort.ridge.model import Model
-from jshort.sklearn.budget import choose, shortfall
-from jshort.sklearn.predictors import Classifier, Predictor, Regressor
-from jshort.sklearn.training import Training, make_kernel
+from jshort.sklearn.arguments import gammas_to_try, make_kernel, splits_of
+from jshort.sklearn.estimator import Classifier, KernelEstimator, Regressor
+from jshort.sweeps.budget import choose, shortfall
 from jshort.sweeps.sweep import sweep
 
 ALPHAS = np.logspace(-2, 3, 11)
@@ -22,37 +21,22 @@ class BudgetWarning(UserWarning):
     """No setting met the leakage budget, so the one that leaks least was fitted."""
 
 
-class _Tuned(Predictor):
-    def __init__(
-        self,
-        max_leakage: float | None = 0.01,
-        *,
-        alphas: Any = None,
-        kernel: Any = "rbf",
-        gammas: Any = None,
-        keeps: Any = None,
-        cv: Any = 5,
-        cross_fit: bool = True,
-        fit_intercept: bool = True,
-        nuisance_columns: Any = None,
-        degree: int = 3,
-        coef0: float = 1.0,
-        solver: Any = None,
-        progress: Any = False,
-    ) -> None:
-        self.max_leakage = max_leakage
-        self.alphas = alphas
-        self.kernel = kernel
-        self.gammas = gammas
-        self.keeps = keeps
-        self.cv = cv
-        self.cross_fit = cross_fit
-        self.fit_intercept = fit_intercept
-        self.nuisance_columns = nuisance_columns
-        self.degree = degree
-        self.coef0 = coef0
-        self.solver = solver
-        self.progress = progress
+@dataclasses.dataclass(eq=False, repr=False)
+class _Tuned(KernelEstimator):
+    max_leakage: float | None = 0.01
+    _: dataclasses.KW_ONLY
+    alphas: Any = None
+    kernel: Any = "rbf"
+    gammas: Any = None
+    keeps: Any = None
+    cv: Any = 5
+    cross_fit: bool = True
+    fit_intercept: bool = True
+    nuisance_columns: Any = None
+    degree: int = 3
+    coef0: float = 1.0
+    solver: Any = None
+    progress: Any = False
 
     def fit(
         self,
@@ -69,38 +53,39 @@ class _Tuned(Predictor):
         In `nuisance` and `given`, floats are numbers, and text, booleans and categoricals are
         groups. What `given` explains of the nuisance is neither removed nor counted as leakage.
         """
-        return self._fit(self._train, X, y, sample_weight, nuisance, given, groups)
+        if self.max_leakage is not None:
+            check.fraction("max_leakage", self.max_leakage)
+        with self._fitting():
+            unless = None if self.max_leakage is None else "max_leakage=None"
+            rows = self._rows(X, y, sample_weight, nuisance, given, unless)
+            self._tune(rows, splits_of(self.cv, rows["x"], y, groups))
+        return self
 
-    def _needs_nuisance_unless(self) -> str | None:
-        if self.max_leakage is None:
-            return None
-        check.fraction("max_leakage", self.max_leakage)
-        return "max_leakage=None"
-
-    def _train(self, training: Training) -> Model:
-        gammas = training.gammas(self.kernel, "gammas", self.gammas)
-        splits = training.splits(self.cv)
-        features, removing = training.x.shape[1], training.subspace is not None
+    def _tune(self, rows: dict[str, Any], splits: Any) -> None:
+        gammas = gammas_to_try(self.kernel, "gammas", self.gammas, rows)
+        removing = rows["subspace"] is not None
         grid = sweep(
-            [make_kernel(self.kernel, g, self.degree, self.coef0, features) for g in gammas],
+            [make_kernel(self, gamma, rows) for gamma in gammas],
+            **rows,
             ridges=ALPHAS if self.alphas is None else check.positive("alphas", self.alphas, (0, 1)),
             keeps=(KEEPS if self.keeps is None else self.keeps) if removing else 1.0,
             cv=splits,
             cross_fit=self.cross_fit and removing and len(splits) > 1,
             progress=self.progress,
-            **training.arguments(self.solver, self.fit_intercept),
+            intercept=self.fit_intercept,
+            solver=self.solver,
         )
         grid = dataclasses.replace(grid, leakage=grid.levelled)
         best, self.within_budget_ = choose(grid, self.max_leakage)
         if self.max_leakage is not None and not self.within_budget_:
-            warnings.warn(shortfall(best, self.max_leakage), BudgetWarning, stacklevel=4)
+            warnings.warn(shortfall(best, self.max_leakage), BudgetWarning, stacklevel=3)
         self.gamma_, self.alpha_, self.keep_ = gammas[best.position[0]], best.ridge, best.keep
         self.loss_, self.leakage_, self.gap_ = best.loss, best.leakage, best.gap
         table = grid.table().rename(columns={"kernel": "gamma", "ridge": "alpha"})
         table["gamma"] = np.array(gammas, float)[table["gamma"]]
         self.cv_results_ = {name: column.to_numpy() for name, column in table.items()}
-        self._calibrate(training, grid, best)
-        return grid.refit(best)
+        self._calibrate(rows, grid, best)
+        self.model_ = grid.refit(best)
 
 
 class ShortedKernelRidgeCV(Regressor, _Tuned):

@@ -1,8 +1,8 @@
 """Solvers. Each turns a kernel and its rows into a dual or an explicit-feature space."""
 
+from jshort.solvers.base import Solver
 from jshort.solvers.direct import Cholesky
 from jshort.solvers.iterative import CG
 from jshort.solvers.nystrom import Nystrom
-from jshort.solvers.space import Solver
 
 __all__ = ["CG", "Cholesky", "Nystrom", "Solver"]

@@ -2,10 +2,12 @@
 
 from jshort._pytree import pytree, static
 from jshort.kernels.base import Kernel
+from jshort.solvers.base import Solver
+from jshort.solvers.data import Data
 from jshort.solvers.dual import Dual, stored_size
-from jshort.solvers.limits import MAX_DENSE, check_dense
 from jshort.solvers.primal import Features, Primal
-from jshort.solvers.space import Sample, Solver, Space
+from jshort.spaces.limits import MAX_DENSE, check_dense
+from jshort.spaces.space import Space
 
 
 @pytree
@@ -18,8 +20,8 @@ class Cholesky(Solver):
 
     max_rows: int = static(default=MAX_DENSE)
 
-    def space(self, kernel: Kernel, sample: Sample, intercept: bool) -> Space:
-        if features := Features.if_fewer(kernel, sample):
-            return Primal.over(features, sample, intercept)
-        check_dense(stored_size(kernel, sample), sample.targets.dtype, most=self.max_rows)
-        return Dual.of(kernel, sample, intercept)
+    def space(self, kernel: Kernel, data: Data, intercept: bool) -> Space:
+        if features := Features.if_fewer(kernel, data):
+            return Primal.over(features, data, intercept)
+        check_dense(stored_size(kernel, data), data.dtype, most=self.max_rows)
+        return Dual.of(kernel, data, intercept)

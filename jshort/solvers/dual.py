@@ -4,14 +4,13 @@ Weights enter as a scaling: with rows √wᵢ φ(xᵢ) and targets √wᵢ yᵢ 
 """
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
 import jax.scipy.linalg
 from jax import Array
 from jax.lax import stop_gradient
-from jax.tree_util import Partial
 from jaxtyping import Float
 
 from jshort._blocks import length
@@ -22,11 +21,11 @@ from jshort.kernels.expansion import Expansion
 from jshort.operators import lapack
 from jshort.operators.leading import leading_directions, leading_eigenvectors, scatter_factor
 from jshort.operators.spectral import Spectrum, projector, rounding
-from jshort.solvers.gram import Gram, Unstored
-from jshort.solvers.lanczos import lanczos
-from jshort.solvers.limits import MAX_POOLED, PAIRS, POOLED, check_dense
-from jshort.solvers.space import ColumnMoments, Sample, Space, Span, Vectors, centre, root_weights
-from jshort.solvers.system import Inverse, factorise, solve, tolerance
+from jshort.solvers.data import Data
+from jshort.spaces.gram import Gram, Unstored
+from jshort.spaces.limits import MAX_POOLED, PAIRS, POOLED, check_dense
+from jshort.spaces.space import ColumnMoments, Space, Span, Vectors, centre, root_weights
+from jshort.spaces.system import Inverse, solve, tolerance
 
 
 @pytree
@@ -47,16 +46,15 @@ class Dual(Space):
     row_shape: tuple[int, ...] = static()
 
     @classmethod
-    def of(cls, kernel: Kernel, sample: Sample, intercept: bool, store: bool = True) -> "Dual":
-        dtype = sample.targets.dtype
-        rows, origin = kernel.encode(sample.x, dtype), None
+    def of(cls, kernel: Kernel, data: Data, intercept: bool, store: bool = True) -> "Dual":
+        rows, origin = kernel.encode(data.x, data.dtype), None
         if kernel.explicit and intercept:
             origin = stop_gradient(rows.mean(axis=0))
             rows = rows - origin[None]
-        scalar, coupling = kernel.separate(dtype)
-        matrix = Unstored(scalar, rows, dtype)
+        scalar, coupling = kernel.separate(data.dtype)
+        matrix = Unstored(scalar, rows, data.dtype)
         gram = Gram(matrix.stored() if store else matrix, coupling)
-        return cls.over(kernel, rows, origin, gram, sample, intercept)
+        return cls.over(kernel, rows, origin, gram, data, intercept)
 
     @classmethod
     def over(
@@ -65,20 +63,21 @@ class Dual(Space):
         rows: Rows,
         origin: Array | None,
         gram: Gram,
-        sample: Sample,
+        data: Data,
         intercept: bool,
     ) -> "Dual":
-        """The space for `sample`, over an unweighted Gram matrix that is already computed."""
-        (n, p, t), weights = sample.targets.shape, sample.weights
+        """The space for `data`, over an unweighted Gram matrix that is already computed."""
+        n, p, weights = len(data), kernel.outputs, data.weights
+        y = jnp.reshape(data.y, (n, p, t := data.y.size // (n * p)))
         scale = jnp.ones(n, gram.dtype) if weights is None else root_weights(weights)
         if weights is not None:
             gram = Gram(gram.matrix, gram.coupling, jnp.repeat(scale, gram.matrix.shape[0] // n))
         if intercept:
-            target_mean, targets = centre(sample.targets, weights)
+            target_mean, targets = centre(y, weights)
         else:
             target_mean = jnp.zeros((p, t), gram.dtype)
-            targets = scale[:, None, None] * sample.targets
-        mean, columns = centre(sample.columns, weights)
+            targets = scale[:, None, None] * y
+        mean, columns = centre(data.columns(), weights)
         return cls(
             kernel=kernel,
             rows=rows,
@@ -90,7 +89,7 @@ class Dual(Space):
             columns=columns,
             moments=ColumnMoments(jnp.sum(scale**2), mean, columns.T @ columns),
             intercept=intercept,
-            row_shape=sample.x.shape[1:],
+            row_shape=data.x.shape[1:],
         )
 
     def covariances(self, combination: Array, outputs: Array) -> Vectors:
@@ -143,24 +142,18 @@ class Dual(Space):
     def _on_points(self, points: Rows, weights: Array) -> Vectors:
         return Vectors(jnp.pad(weights, ((len(self.scale), 0), (0, 0))), points)
 
-    def join(self, parts: Sequence[Vectors]) -> Vectors:
-        size = len(self.scale)
+    def span(self, parts: Sequence[Vectors]) -> Span:
+        size, sizes = len(self.scale), tuple(part.coef.shape[1] for part in parts)
         on_rows = jnp.hstack([part.coef[:size] for part in parts])
-        points = [part.points for part in parts if part.points is not None]
-        if not points:
-            return Vectors(on_rows)
+        if all(part.points is None for part in parts):
+            return Span(Vectors(on_rows), self.gram @ on_rows, sizes)
+        points = _concatenate(*(part.points for part in parts if part.points is not None))
         on_points = jax.scipy.linalg.block_diag(*(part.coef[size:] for part in parts))
-        return Vectors(jnp.concatenate([on_rows, on_points]), _concatenate(*points))
-
-    def span(self, vectors: Vectors) -> Span:
-        coef, points, scale = vectors.coef, vectors.points, self.scale[:, None]
-        if points is None:
-            return Span(coef, None, self.gram @ coef)
-        on_rows, on_points = jnp.split(coef, [len(scale)])
-        outside = scale * self.kernel.apply(self.rows, points, on_points)
+        vectors = Vectors(jnp.concatenate([on_rows, on_points]), points)
+        outside = self.scale[:, None] * self.kernel.apply(self.rows, points, on_points)
         at_points = self.kernel.apply(points, *self._anchored(vectors))
         values = jnp.concatenate([self.gram @ on_rows + outside, at_points])
-        return Span(coef, points, values, outside)
+        return Span(vectors, values, sizes, outside)
 
     def spread(self) -> Array:
         return self.gram.mean_diagonal()
@@ -178,7 +171,7 @@ class Dual(Space):
         """
         size, (p, t) = len(self.scale), self.target_mean.shape
         on_rows, on_points = jnp.split(basis.coef, [size])
-        sides = self._sides(basis)
+        sides = self.sides(basis)
         rhs = jnp.hstack(list(sides.values()))
         solution, residual = solve(self.gram, ridge, inverse, rhs)
         # The worst prediction is off by about three times the residual.
@@ -196,7 +189,7 @@ class Dual(Space):
             coef -= solved["ones"] @ offset
             offset = offset.at[:, :t].add(self.target_mean)
         coef = jnp.concatenate([coef, jnp.pad(on_points, ((0, 0), (t, 0)))])
-        fitted = Vectors(coef, basis.points)
+        fitted = Vectors(coef, basis.vectors.points)
         return fitted, self._uncentred(fitted, offset), ok
 
     def uncertainty(self, x: Array, ridge: Array, inverse: Inverse) -> tuple[Vectors, Array, None]:
@@ -246,23 +239,8 @@ class Dual(Space):
         gram -= ones @ (ones.T @ gram)
         return gram - (gram @ ones) @ ones.T
 
-    def reweighted(self, sample: Sample) -> "Dual":
-        gram = Gram(self.gram.matrix, self.gram.coupling)
-        return Dual.over(self.kernel, self.rows, self.origin, gram, sample, self.intercept)
-
-    def share(self, basis: Span, least: Array, capacity: int) -> Callable[[Array], Inverse]:
-        """`fit` solves for the same columns at every ridge, so one Krylov basis holds them all."""
-        rhs = jnp.hstack(list(self._sides(basis).values()))
-        if not capacity or 2 * rhs.shape[1] > len(rhs):
-            return lambda ridge: factorise(self.gram, ridge)
-        krylov = lanczos(self.gram, rhs, least, capacity)
-        return lambda ridge: Partial(lambda solution, _: solution, krylov.solve(ridge))
-
-    def eigenvectors(self, sample: Sample) -> tuple[Array, Array]:
-        values, vectors = jnp.linalg.eigh(self.gram.dense())
-        return vectors, jnp.maximum(values, 0)
-
-    def _sides(self, basis: Span) -> dict[str, Array]:
+    def sides(self, basis: Span) -> dict[str, Array]:
+        """The columns that `fit` solves for, which are the same at every ridge."""
         sides = {"y": self.targets, "alpha": basis.coef[: len(self.scale)]}
         if basis.outside is not None:
             sides["outside"] = basis.outside
@@ -298,6 +276,6 @@ def _norms(columns: Array) -> Array:
     return jnp.linalg.norm(stop_gradient(columns), axis=0)
 
 
-def stored_size(kernel: Kernel, sample: Sample) -> int:
+def stored_size(kernel: Kernel, data: Data) -> int:
     """The side of the matrix that a dual space stores."""
-    return len(sample.x) * kernel.separate(sample.targets.dtype)[0].outputs
+    return len(data) * kernel.separate(data.dtype)[0].outputs

@@ -14,12 +14,14 @@ from jshort._jax import eps, identity, poison, safe_rsqrt
 from jshort._pytree import pytree, static
 from jshort.kernels.base import Kernel
 from jshort.operators import lapack
+from jshort.solvers.base import Solver
+from jshort.solvers.data import Data
 from jshort.solvers.dual import Dual, stored_size
-from jshort.solvers.gram import Gram
-from jshort.solvers.limits import MAX_DENSE, fits
 from jshort.solvers.primal import Features, Primal
-from jshort.solvers.space import Sample, Solver, Space
-from jshort.solvers.system import Inverse, accuracy
+from jshort.spaces.gram import Gram
+from jshort.spaces.limits import MAX_DENSE, fits
+from jshort.spaces.space import Space
+from jshort.spaces.system import Inverse, accuracy
 
 
 @pytree
@@ -45,16 +47,16 @@ class CG(Solver):
         check.count("max_iterations", self.max_iterations)
         check.count("rank", 1 if self.rank is None else self.rank)
 
-    def space(self, kernel: Kernel, sample: Sample, intercept: bool) -> Space:
-        if features := Features.if_fewer(kernel, sample):
-            return Primal.over(features, sample, intercept)
-        if (size := stored_size(kernel, sample)) > self.max_rows:
+    def space(self, kernel: Kernel, data: Data, intercept: bool) -> Space:
+        if features := Features.if_fewer(kernel, data):
+            return Primal.over(features, data, intercept)
+        if (size := stored_size(kernel, data)) > self.max_rows:
             raise ValueError(
                 f"conjugate gradients on {size:,} rows is past the limit of {self.max_rows:,}. "
                 "Use solver=solvers.Nystrom(landmarks)"
             )
-        affordable = size <= MAX_DENSE and fits(size, sample.targets.dtype)
-        return Dual.of(kernel, sample, intercept, affordable if self.store is None else self.store)
+        affordable = size <= MAX_DENSE and fits(size, data.dtype)
+        return Dual.of(kernel, data, intercept, affordable if self.store is None else self.store)
 
     def invert(self, space: Space, ridge: Array) -> Inverse:
         size = space.gram.shape[0]

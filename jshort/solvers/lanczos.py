@@ -16,8 +16,8 @@ from jaxtyping import Float, Int
 from jshort._jax import eps, identity, precise, safe_rsqrt
 from jshort._pytree import pytree
 from jshort.operators import lapack
-from jshort.solvers.gram import Gram
-from jshort.solvers.system import accuracy
+from jshort.spaces.gram import Gram
+from jshort.spaces.system import accuracy
 
 CHUNK = 32
 """About how many vectors of the basis a CPU reads at once. Accelerators take 16 times as many."""

@@ -13,8 +13,8 @@ from jaxtyping import Float
 from jshort._blocks import block_rows, split
 from jshort._jax import compiled, constant, namespace
 from jshort._pytree import pytree
-from jshort.solvers.limits import FEATURES, check_dense
-from jshort.solvers.space import Sample, centre, root_weights
+from jshort.spaces.limits import FEATURES, check_dense
+from jshort.spaces.space import centre, root_weights
 
 
 @pytree
@@ -31,12 +31,11 @@ class Moments:
     value_scatter: Float[Array, "v v"]
 
     @classmethod
-    def of(cls, features: Float[Array, "n p d"], sample: Sample) -> "Moments":
+    def of(cls, features: Float[Array, "n p d"], values: Array, weights: Any) -> "Moments":
         """In NumPy if all the arrays are NumPy's."""
-        (n, p, d), xp = features.shape, namespace(features, sample)
-        weights = xp.ones(n, features.dtype) if sample.weights is None else sample.weights
-        values = xp.hstack([sample.targets.reshape(n, -1), sample.columns])
-        value_mean, values = centre(values, sample.weights)
+        (n, p, d), xp = features.shape, namespace(features, values, weights)
+        value_mean, values = centre(values, weights)
+        weights = xp.ones(n, features.dtype) if weights is None else weights
 
         # Centring exactly would take another pass. From a nearby origin, little is left to cancel.
         origin = constant(features[0] + xp.mean(features[:64] - features[:1], axis=0))
@@ -56,23 +55,21 @@ class Moments:
         )
 
     @classmethod
-    def in_blocks(cls, features: Callable[[Array], Array], sample: Sample) -> "Moments":
-        """The moments of `features(sample.x)`, of which only one block exists at a time."""
-        n, dtype = len(sample.x), sample.targets.dtype
-        width = jax.eval_shape(features, sample.x[:1]).shape[-1]
-        check_dense(width, dtype, FEATURES)
+    def in_blocks(
+        cls, features: Callable[[Array], Array], x: Array, values: Array, weights: Array | None
+    ) -> "Moments":
+        """The moments of `features(x)`, of which only one block exists at a time."""
+        width = jax.eval_shape(features, x[:1]).shape[-1]
+        check_dense(width, values.dtype, FEATURES)
         most = max(block_rows(width), 2048)
 
-        def of_block(block: Sample) -> "Moments":
-            return cls.of(features(block.x), block)
+        def of_block(block: tuple) -> "Moments":
+            return cls.of(features(block[0]), *block[1:])
 
-        if n <= most:
-            return of_block(sample)
-        weights = jnp.ones(n, dtype) if sample.weights is None else sample.weights
-        blocks = split(Sample(sample.x, sample.targets, sample.columns, None), most)
-        shape = blocks.x.shape[:2]
-        weights = jnp.pad(weights, (0, shape[0] * shape[1] - n)).reshape(shape)
-        blocks = Sample(blocks.x, blocks.targets, blocks.columns, weights)
+        if len(x) <= most:
+            return of_block((x, values, weights))
+        weights = jnp.ones(len(x), values.dtype) if weights is None else weights
+        blocks = *split((x, values), most), split(weights, most, zeros=True)
         like = jax.eval_shape(of_block, jax.tree.map(lambda a: a[0], blocks))
         empty = jax.tree.map(jnp.zeros_like, like)
         return jax.lax.scan(lambda m, b: (m + jax.checkpoint(of_block)(b), None), empty, blocks)[0]

@@ -17,10 +17,12 @@ from jshort._pytree import pytree, static
 from jshort.kernels.base import Kernel, Rows
 from jshort.kernels.expansion import Expansion
 from jshort.operators.spectral import Spectrum, inverse_root
-from jshort.solvers.limits import FEATURES, check_dense
+from jshort.solvers.base import Solver
+from jshort.solvers.data import Data
 from jshort.solvers.moments import Moments
 from jshort.solvers.primal import Features, Primal
-from jshort.solvers.space import Sample, Solver, Space
+from jshort.spaces.limits import FEATURES, check_dense
+from jshort.spaces.space import Space
 
 
 @pytree
@@ -65,11 +67,9 @@ class Nystrom(Solver):
             return self.landmarks
         return x[spread_rows(len(x), min(self.count or 0, len(x)), self.key)]
 
-    def space(self, kernel: Kernel, sample: Sample, intercept: bool) -> Space:
-        features = Landmarks.of(
-            kernel, self.points(sample.x), sample.x.shape[1:], sample.targets.dtype
-        )
-        return Primal.over(features, sample, intercept)
+    def space(self, kernel: Kernel, data: Data, intercept: bool) -> Space:
+        features = Landmarks.of(kernel, self.points(data.x), data.x.shape[1:], data.dtype)
+        return Primal.over(features, data, intercept)
 
 
 @pytree
@@ -98,17 +98,17 @@ class Landmarks(Features):
     def __call__(self, x: Array, dtype: Any) -> Array:
         return self._by_row(self.whiten @ self._columns(x, dtype))
 
-    def moments(self, sample: Sample) -> Moments:
+    def moments(self, x: Array, values: Array, weights: Array | None) -> Moments:
         """Whitening the sums rather than each row, where that is safe, saves most of the work."""
 
         def features(x: Array) -> Array:
-            columns = self._columns(x, sample.targets.dtype)
+            columns = self._columns(x, values.dtype)
             return self._by_row(
                 jax.lax.cond(self.mild, lambda: columns, lambda: self.whiten @ columns)
             )
 
         afterwards = jnp.where(self.mild, self.whiten, identity(self.whiten))
-        return Moments.in_blocks(features, sample).mapped(afterwards)
+        return Moments.in_blocks(features, x, values, weights).mapped(afterwards)
 
     def directions(self, vectors: Array) -> Array:
         """A kernel's own features are projected onto the landmarks' span."""

@@ -1,9 +1,9 @@
 """The space of explicit features, which knows its rows only by their moments."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -17,20 +17,12 @@ from jshort.kernels.expansion import Expansion
 from jshort.operators import lapack
 from jshort.operators.leading import leading_directions, leading_eigenvectors, scatter_factor
 from jshort.operators.spectral import Spectrum
-from jshort.solvers.gram import Gram
-from jshort.solvers.limits import LEAVE_ONE_OUT, check_dense
+from jshort.solvers.data import Data
 from jshort.solvers.moments import Moments
-from jshort.solvers.space import (
-    ColumnMoments,
-    Sample,
-    Space,
-    Span,
-    Vectors,
-    centre,
-    feature_count,
-    root_weights,
-)
-from jshort.solvers.system import Inverse, factorise, solve, tolerance
+from jshort.spaces.gram import Gram
+from jshort.spaces.space import ColumnMoments, Space, Span, Vectors
+from jshort.spaces.system import Inverse, solve, tolerance
+from jshort.subspaces.base import Subspace
 
 
 @pytree
@@ -43,17 +35,17 @@ class Features:
     def __call__(self, x: Array, dtype: Any) -> Float[Array, "n p d"]:
         return self.kernel.encode(x, dtype)
 
-    def moments(self, sample: Sample) -> Moments:
-        dtype = sample.targets.dtype
-        return Moments.in_blocks(lambda x: self(x, dtype), sample)
+    def moments(self, x: Array, values: Float[Array, "n v"], weights: Array | None) -> Moments:
+        return Moments.in_blocks(lambda x: self(x, values.dtype), x, values, weights)
 
     @classmethod
-    def if_fewer(cls, kernel: Kernel, sample: Sample) -> "Features | None":
+    def if_fewer(cls, kernel: Kernel, data: Data) -> "Features | None":
         """The kernel's features, if it has explicit ones and they do not outnumber the rows."""
-        n, p, _ = sample.targets.shape
-        if kernel.explicit and feature_count(kernel, sample.x, sample.targets.dtype) <= n * p:
-            return cls(kernel, sample.x.shape[1:])
-        return None
+        if not kernel.explicit:
+            return None
+        row = jax.eval_shape(lambda k, x: k.encode(x, data.dtype), kernel, data.x[:1])
+        few = row.shape[-1] <= len(data) * kernel.outputs
+        return cls(kernel, data.x.shape[1:]) if few else None
 
     def directions(self, vectors: Array) -> Array:
         """Vectors as the user gives them, in these features."""
@@ -74,16 +66,18 @@ class Primal(Space):
     intercept: bool = static()
 
     @classmethod
-    def of(cls, features: Features, totals: Moments, columns: int, intercept: bool) -> "Primal":
-        """`columns` is how many of the moments' values are not targets."""
-        first = len(totals.value_mean) - columns
+    def of(
+        cls, features: Features, totals: Moments, subspace: Subspace, intercept: bool
+    ) -> "Primal":
+        first = len(totals.value_mean) - sum(part.width for part in subspace.parts)
         mean, scatter = totals.value_mean[first:], totals.value_scatter[first:, first:]
         gram = Gram(totals.feature_scatter if intercept else _uncentred(totals))
         return cls(features, totals, gram, ColumnMoments(totals.weight, mean, scatter), intercept)
 
     @classmethod
-    def over(cls, features: Features, sample: Sample, intercept: bool) -> "Primal":
-        return cls.of(features, features.moments(sample), sample.columns.shape[1], intercept)
+    def over(cls, features: Features, data: Data, intercept: bool) -> "Primal":
+        totals = features.moments(data.x, data.values(), data.weights)
+        return cls.of(features, totals, data.subspace, intercept)
 
     @property
     def kernel(self) -> Kernel:  # pyright: ignore[reportIncompatibleVariableOverride]
@@ -113,11 +107,9 @@ class Primal(Space):
         steps = steps.reshape(-1, steps.shape[-1])
         return Vectors(scatter_factor(steps) if rank is None else leading_directions(steps, rank))
 
-    def join(self, parts: Sequence[Vectors]) -> Vectors:
-        return Vectors(jnp.hstack([part.coef for part in parts]))
-
-    def span(self, vectors: Vectors) -> Span:
-        return Span(vectors.coef, None, vectors.coef)
+    def span(self, parts: Sequence[Vectors]) -> Span:
+        coef = jnp.hstack([part.coef for part in parts])
+        return Span(Vectors(coef), coef, tuple(part.coef.shape[1] for part in parts))
 
     def spread(self) -> Array:
         return jnp.trace(self.totals.feature_scatter) / self.totals.count
@@ -164,9 +156,9 @@ class Primal(Space):
         features = (self.features(x, dtype) - mean[None]).reshape(-1, d)
         rows = jnp.hstack([features, jnp.tile(jnp.eye(p, dtype=dtype), (len(x), 1))])
         few = len(rows) <= d + p
-        slopes, levels = jnp.split(rows.T if few else identity(rows), [d])
+        slopes, constants = jnp.split(rows.T if few else identity(rows), [d])
         coef = ridge * solve(self.gram, ridge, inverse, slopes)[0]
-        offset = self.intercept * ridge / self.totals.weight * levels - mean @ coef
+        offset = self.intercept * ridge / self.totals.weight * constants - mean @ coef
         return Vectors(coef), offset, None if few else rows
 
     def target_norms(self) -> Array:
@@ -185,23 +177,6 @@ class Primal(Space):
 
     def smoothed(self) -> Array:
         return self.gram.dense()
-
-    def reweighted(self, sample: Sample) -> "Primal":
-        return Primal.over(self.features, sample, self.intercept)
-
-    def share(self, basis: Span, least: Array, capacity: int) -> Callable[[Array], Inverse]:
-        """The moments were the costly part, and they are shared already."""
-        return lambda ridge: factorise(self.gram, ridge)
-
-    def eigenvectors(self, sample: Sample) -> tuple[Array, Array]:
-        check_dense(math.isqrt(len(sample.x) * self.gram.shape[0]), self.gram.dtype, LEAVE_ONE_OUT)
-        rows = self.features(sample.x, self.gram.dtype)[:, 0]
-        if self.intercept:
-            rows = centre(rows, sample.weights)[1]
-        elif sample.weights is not None:
-            rows *= root_weights(sample.weights)[:, None]
-        vectors, singular, _ = jnp.linalg.svd(rows, full_matrices=False)
-        return vectors, singular**2
 
 
 def _uncentred(totals: Moments) -> Array:

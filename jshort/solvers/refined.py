@@ -1,8 +1,4 @@
-"""The default for a plain call in float64: a float32 factor, refined to float64 accuracy.
-
-The factor is made in NumPy's memory, which XLA then reads in place. NumPy asks for huge pages, and
-LAPACK needs no copy; inside XLA, page faults and copies cost as much as the factorisation.
-"""
+"""The default for a plain call in float64: a float32 factor, refined to float64 accuracy."""
 
 from typing import Any
 
@@ -13,17 +9,19 @@ from jax import Array
 from jax.tree_util import Partial
 from jaxtyping import Float
 
-from jshort._blocks import aligned_empty
 from jshort._jax import poison, safe_rsqrt
 from jshort._pytree import pytree
+from jshort._workarounds.memory import aligned_empty
 from jshort.kernels.base import Kernel, Rows
 from jshort.operators import lapack
+from jshort.solvers.base import Solver
+from jshort.solvers.data import Data
 from jshort.solvers.dual import Dual
-from jshort.solvers.gram import Gram
-from jshort.solvers.limits import check_dense
-from jshort.solvers.space import Sample, Solver, Space
-from jshort.solvers.system import Inverse, accuracy
 from jshort.solvers.tiles import tabulate
+from jshort.spaces.gram import Gram
+from jshort.spaces.limits import check_dense
+from jshort.spaces.space import Space
+from jshort.spaces.system import Inverse, accuracy
 
 FEWEST = 800
 """Fewer rows gain too little to repay a second compilation."""
@@ -64,8 +62,8 @@ class Refined(Solver):
         potrf(rough.T, lower=True, clean=False, overwrite_a=True)
         return cls(rows, *jax.device_put((matrix, rough, np.sqrt(squares)[:, None])))
 
-    def space(self, kernel: Kernel, sample: Sample, intercept: bool) -> Space:
-        return Dual.over(kernel, self.rows, None, Gram(self.matrix), sample, intercept)
+    def space(self, kernel: Kernel, data: Data, intercept: bool) -> Space:
+        return Dual.over(kernel, self.rows, None, Gram(self.matrix), data, intercept)
 
     def invert(self, space: Space, ridge: Array) -> Inverse:
         return Partial(_refine, space.gram, ridge, self.upper, self.scale)

@@ -1,8 +1,4 @@
-"""A Gram matrix in float64, made on the host for a plain call on a CPU.
-
-Fresh memory costs XLA more in page faults than the kernel's values do. NumPy asks for huge pages,
-so the matrix is gathered there, and XLA reads it in place.
-"""
+"""A Gram matrix in float64, gathered in NumPy's memory for a plain call on a CPU."""
 
 import itertools
 from typing import Any
@@ -12,8 +8,8 @@ import numpy as np
 from jax import Array
 from jaxtyping import Float
 
-from jshort._blocks import aligned_empty
 from jshort._jax import compiled
+from jshort._workarounds.memory import aligned_empty
 from jshort.kernels.base import Kernel, Rows
 
 TILE = 500

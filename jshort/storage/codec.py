@@ -2,6 +2,7 @@
 
 import dataclasses
 import datetime
+import functools
 from typing import Any
 
 import jax
@@ -10,7 +11,7 @@ import numpy as np
 
 from jshort._jax import is_key
 from jshort.kernels.base import Kernel
-from jshort.kernels.encoder import Encoder
+from jshort.kernels.function import UserFunction, functions_in
 from jshort.storage import records
 
 
@@ -31,7 +32,7 @@ def encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
             return {"datetime": value.isoformat()}
         case datetime.date():
             return {"date": value.isoformat()}
-        case Encoder():
+        case UserFunction():
             return {"encoder": encode([value.weights, value.state], arrays)}
         case _ if is_key(value):
             data, impl = jax.random.key_data(value), jax.random.key_impl(value)
@@ -65,86 +66,74 @@ def _attributes(value: Any) -> dict[str, Any]:
     return held
 
 
-class Decoder:
-    """The reverse. Arrays come back as NumPy arrays, which keep 64 bits whatever JAX's options."""
+def decode(value: Any, arrays: dict[str, np.ndarray], like: Any, unused: list | None = None) -> Any:
+    """The reverse. Arrays come back as NumPy arrays, which keep 64 bits whatever JAX's options.
 
-    def __init__(self, arrays: dict[str, np.ndarray], like: Any) -> None:
-        self.arrays, self.templates = arrays, _encoders(like)
-        self.unused: list[Encoder] | None = None
-        """The templates that are left for the kernel being read, or None between kernels."""
-
-    def decode(self, value: Any) -> Any:
-        match value:
-            case list():
-                return [self.decode(item) for item in value]
-            case {"scalar": array}:
-                return self.decode(array)[()]
-            case {"tuple": items}:
-                return tuple(self.decode(items))
-            case {"dict": pairs}:
-                return dict(self.decode(pairs))
-            case {"datetime": text}:
-                return datetime.datetime.fromisoformat(text)
-            case {"date": text}:
-                return datetime.date.fromisoformat(text)
-            case {"array": name}:
-                return self.arrays[name]
-            case {"items": items, "dtype": dtype}:
-                return np.array(self.decode(items), dtype)
-            case {"key": data, "impl": impl}:
-                return jax.random.wrap_key_data(self.decode(data), impl=impl)
-            case {"encoder": arrays}:
-                return self._encoder(*self.decode(arrays))
-            case {"class": name, "fields": fields}:
-                return self._object(name, fields)
-            case dict():
-                raise ValueError(f"this jshort does not know {list(value)}. Upgrade jshort")
-        return value
-
-    def _object(self, name: str, fields: dict[str, Any]) -> Any:
-        cls, own = records.class_of(name), records.fields_of(name)
-        # An estimator holds its kernel twice, so each whole kernel is matched with `like` afresh.
-        outermost = issubclass(cls, Kernel) and self.unused is None
-        if outermost:
-            self.unused = list(self.templates)
-        values = {own[stored]: self.decode(item) for stored, item in fields.items()}
-        # What an estimator learned is not among the arguments of its constructor.
-        built = cls(**{key: value for key, value in values.items() if key.strip("_") == key})
-        vars(built).update({key: value for key, value in values.items() if key.strip("_") != key})
-        if outermost:
-            if 0 < len(self.unused or []) < len(self.templates):
+    Inside a kernel, `unused` are the feature maps of `like` that are still to be matched.
+    """
+    inner = functools.partial(decode, arrays=arrays, like=like, unused=unused)
+    match value:
+        case list():
+            return list(map(inner, value))
+        case {"scalar": array}:
+            return inner(array)[()]
+        case {"tuple": items}:
+            return tuple(inner(items))
+        case {"dict": pairs}:
+            return dict(inner(pairs))
+        case {"datetime": text}:
+            return datetime.datetime.fromisoformat(text)
+        case {"date": text}:
+            return datetime.date.fromisoformat(text)
+        case {"array": name}:
+            return arrays[name]
+        case {"items": items, "dtype": dtype}:
+            return np.array(inner(items), dtype)
+        case {"key": data, "impl": impl}:
+            return jax.random.wrap_key_data(inner(data), impl=impl)
+        case {"encoder": saved}:
+            return _refilled(like, unused, *inner(saved))
+        case {"class": name} if unused is None and issubclass(records.class_of(name), Kernel):
+            # An estimator holds its kernel twice, so each whole kernel is matched afresh.
+            kernel = inner(value, unused=(left := _functions(like)))
+            if 0 < len(left) < len(_functions(like)):
                 raise ValueError("like= has more feature maps than the saved kernel")
-            self.unused = None
-        return built
+            return kernel
+        case {"class": name, "fields": fields}:
+            cls, own = records.class_of(name), records.fields_of(name)
+            return _built(cls, {own[stored]: inner(item) for stored, item in fields.items()})
+        case dict():
+            raise ValueError(f"this jshort does not know {list(value)}. Upgrade jshort")
+    return value
 
-    def _encoder(self, weights: list, state: list) -> Encoder:
-        if not self.templates:
-            raise ValueError(
-                "this model has a feature map, whose code is not in the file. Pass like=, a kernel "
-                "built with the same function or module"
-            )
-        if not self.unused:
-            raise ValueError("like= has fewer feature maps than the saved kernel")
-        template = self.unused.pop(0)
-        saved, given = (
-            [np.shape(a) for a in arrays]
-            for arrays in (weights + state, template.weights + template.state)
+
+def _built(cls: type, values: dict[str, Any]) -> Any:
+    """What an estimator learned is not among the arguments of its constructor."""
+    built = cls(**{key: value for key, value in values.items() if key.strip("_") == key})
+    vars(built).update({key: value for key, value in values.items() if key.strip("_") != key})
+    return built
+
+
+def _refilled(like: Any, unused: list | None, weights: list, state: list) -> UserFunction:
+    if not _functions(like):
+        raise ValueError(
+            "this model has a feature map, whose code is not in the file. Pass like=, a kernel "
+            "built with the same function or module"
         )
-        if saved != given:
-            raise ValueError(
-                f"the saved feature map has arrays of shapes {saved}, but like= has {given}"
-            )
-        if len(weights) != len(template.weights):
-            raise ValueError("like= and the saved feature map differ in which arrays are weights")
-        return dataclasses.replace(template, weights=weights, state=state)
+    if not unused:
+        raise ValueError("like= has fewer feature maps than the saved kernel")
+    own = unused.pop(0)
+    saved, given = (list(map(np.shape, a)) for a in (weights + state, own.weights + own.state))
+    if saved != given:
+        raise ValueError(
+            f"the saved feature map has arrays of shapes {saved}, but like= has {given}"
+        )
+    if len(weights) != len(own.weights):
+        raise ValueError("like= and the saved feature map differ in which arrays are weights")
+    return dataclasses.replace(own, weights=weights, state=state)
 
 
-def _encoders(like: Any) -> list[Encoder]:
+def _functions(like: Any) -> list[UserFunction]:
     like = getattr(like, "kernel", like)
-    leaves = jax.tree.leaves(like, is_leaf=lambda node: isinstance(node, Encoder))
-    found = [leaf for leaf in leaves if isinstance(leaf, Encoder)]
-    return (
-        [Encoder.of(like)]
-        if not found and callable(like) and not isinstance(like, Kernel)
-        else found
-    )
+    found, bare = functions_in(like), callable(like) and not isinstance(like, Kernel)
+    return [UserFunction.of(like)] if bare and not found else found

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from jshort.storage.codec import Decoder, encode
+from jshort.storage.codec import decode, encode
 
 FORMAT = 1
 
@@ -61,9 +61,8 @@ def load(path: str | os.PathLike, like: Any = None) -> Any:
         )
     if header.get("sha256") != _digest(header.get("structure", ""), arrays):
         raise ValueError(f"{path} is damaged: its contents do not match their checksum")
-    decoder = Decoder(arrays, like)
     try:
-        return decoder.decode(json.loads(header["structure"]))
+        return decode(json.loads(header["structure"]), arrays, like)
     except (TypeError, KeyError, AttributeError, RecursionError, json.JSONDecodeError) as error:
         raise ValueError(
             f"{path} has a structure that this jshort cannot read ({error}). If a newer one saved "

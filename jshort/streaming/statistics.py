@@ -3,23 +3,25 @@
 import dataclasses
 import hashlib
 import re
+from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
 
 from jshort import _checks as check
-from jshort._jax import compiled, is_key, own_precision
+from jshort._jax import compiled, is_key, own_precision, program
 from jshort._pytree import pytree, static
-from jshort.kernels.base import Kernel
-from jshort.ridge.fitting import prepared
+from jshort.ridge.basis import orthonormal_basis
+from jshort.ridge.method import Method, checked_ridge
+from jshort.ridge.plain import (
+    failure,
+    reduce,
+)
 from jshort.ridge.problem import Problem
-from jshort.ridge.task import Task
 from jshort.solvers.moments import Moments
 from jshort.solvers.primal import Features, Primal
-from jshort.solvers.space import Sample, Solver, Space
 from jshort.subspaces.base import Subspace
 from jshort.subspaces.levels import conversion, level_names, scales, united
 
@@ -48,17 +50,18 @@ class Statistics:
 
     @property
     def dtype(self) -> np.dtype:
+        """The precision that it was summed in, and will be solved in."""
         return self.moments.weight.dtype
 
     def __add__(self, other: "Statistics") -> "Statistics":
         if not isinstance(other, Statistics):
             return NotImplemented
-        if self.fingerprint() != other.fingerprint():
+        if fingerprint(self) != fingerprint(other):
             raise ValueError(
                 "these statistics differ in their kernel, landmarks, outputs or precision. Give "
                 "every shard the same landmarks, as points"
             )
-        return self.merged(other)
+        return merged(self, other)
 
     def __radd__(self, other: int) -> "Statistics":
         """So that the built-in `sum` works."""
@@ -67,64 +70,58 @@ class Statistics:
     @own_precision
     def prepare(self, ridge: ArrayLike = 1.0, intercept: bool = True) -> Problem:
         """What `jshort.prepare` would give on all the rows, at a cost that is free of them."""
-        dtype = self.moments.weight.dtype
-        x, y = (jnp.zeros((0, *s), dtype) for s in (self.features.row_shape, self.output_shape))
-        penalty = check.cast(check.positive("ridge", ridge), dtype)
-        solver = Summarised(self.features, self.moments)
-        return prepared(
-            Task(self.features.kernel, x, y, self.subspace, penalty, None, solver, intercept)
-        )
+        method = Method(self.features.kernel, intercept=bool(intercept))
+        summary = self.features, self.moments, self.subspace
+        problem = _prepare(*summary, method, checked_ridge(ridge, self.dtype), self.output_shape)
+        return check.require(problem.ok, problem, lambda: failure(problem))
 
     @own_precision
     def covariances(self) -> Array:
         """(d, k): the vectors that span the subspace, such as Φᵀz for a unit centred column z."""
         return _covariances(self.features, self.moments, self.subspace)
 
-    @own_precision
-    def merged(self, other: "Statistics") -> "Statistics":
-        # The sum, for statistics that are known to share their features.
-        left, right = self._with_levels_of(other), other._with_levels_of(self)
-        shifted = right.moments.converted(
-            *conversion(scales(right.subspace), scales(left.subspace))
-        )
-        return dataclasses.replace(
-            left, moments=left.moments + shifted, rows=self.rows + other.rows
-        )
 
-    def _with_levels_of(self, other: "Statistics") -> "Statistics":
-        """The same, with room for groups that these rows did not have."""
-        subspace, places = united(self.subspace, other.subspace)
-        width = sum(part.width for part in subspace.parts)
-        if np.array_equal(places, np.arange(width)):
-            return self
-        targets = len(self.moments.value_mean) - len(places)
-        moments = self.moments.widened(np.r_[:targets, targets + places], targets + width)
-        return dataclasses.replace(self, subspace=subspace, moments=moments)
-
-    def fingerprint(self) -> bytes:
-        # A digest of all that must agree before moments can be added.
-        kernel, anchors = self.features.kernel, getattr(self.features, "anchors", None)
-        # Without memory addresses, which differ between processes.
-        structure = re.sub("0x[0-9a-f]+", "", str(jax.tree.structure(kernel)))
-        digest = hashlib.sha256(f"{structure}{self.output_shape}{self.dtype}".encode())
-        for leaf in jax.tree.leaves((kernel, anchors)):
-            if not is_key(leaf):
-                digest.update(np.asarray(leaf, np.float32).tobytes())
-        return digest.digest()
+@own_precision
+def merged(a: Statistics, b: Statistics) -> Statistics:
+    """The sum, for statistics that are known to share their features."""
+    left, right = _with_levels_of(b, a), _with_levels_of(a, b)
+    shifted = right.moments.converted(*conversion(scales(right.subspace), scales(left.subspace)))
+    return dataclasses.replace(left, moments=left.moments + shifted, rows=a.rows + b.rows)
 
 
-@pytree
-class Summarised(Solver):
-    """Stands in for rows that are gone."""
+def fingerprint(summary: Statistics) -> bytes:
+    """A digest of all that must agree before moments can be added."""
+    kernel, anchors = summary.features.kernel, getattr(summary.features, "anchors", None)
+    # Without memory addresses, which differ between processes.
+    structure = re.sub("0x[0-9a-f]+", "", str(jax.tree.structure(kernel)))
+    digest = hashlib.sha256(f"{structure}{summary.output_shape}{summary.dtype}".encode())
+    for leaf in jax.tree.leaves((kernel, anchors)):
+        if not is_key(leaf):
+            digest.update(np.asarray(leaf, np.float32).tobytes())
+    return digest.digest()
 
-    features: Features
-    totals: Moments
 
-    def space(self, kernel: Kernel, sample: Sample, intercept: bool) -> Space:
-        return Primal.of(self.features, self.totals, sample.columns.shape[1], intercept)
+def _with_levels_of(other: Statistics, own: Statistics) -> Statistics:
+    """`own`, with room for groups that its rows did not have."""
+    subspace, places = united(own.subspace, other.subspace)
+    width = sum(part.width for part in subspace.parts)
+    if np.array_equal(places, np.arange(width)):
+        return own
+    targets = len(own.moments.value_mean) - len(places)
+    moments = own.moments.widened(np.r_[:targets, targets + places], targets + width)
+    return dataclasses.replace(own, subspace=subspace, moments=moments)
+
+
+@program("shape")
+def _prepare(
+    features: Features, moments: Moments, subspace: Subspace, method: Method, ridge: Any, shape: Any
+) -> Problem:
+    space = Primal.of(features, moments, subspace, method.intercept)
+    basis, inverse = orthonormal_basis(space, subspace), method.invert(space, ridge)
+    return Problem(method, None, ridge, *reduce(space, basis, ridge, inverse), shape)
 
 
 @compiled()
 def _covariances(features: Features, moments: Moments, subspace: Subspace) -> Array:
-    space = Primal.of(features, moments, sum(part.width for part in subspace.parts), True)
-    return space.join(subspace.resolve(space)).coef
+    space = Primal.of(features, moments, subspace, True)
+    return space.span(subspace.resolve(space)).coef

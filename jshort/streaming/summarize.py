@@ -1,5 +1,6 @@
 """`summarize`: one pass over batches of rows, on any number of devices and hosts."""
 
+import contextlib
 import dataclasses
 import functools
 import hashlib
@@ -9,23 +10,22 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax import Array
 from jax.experimental.multihost_utils import process_allgather
 from jax.sharding import Mesh, PartitionSpec
 
 from jshort import _checks as check
-from jshort._blocks import padded_range
 from jshort._jax import compiled, in_transform, on_host, own_mesh
 from jshort._progress import Progress, reporting
 from jshort.kernels.base import Kernel
 from jshort.kernels.standard import Linear
-from jshort.ridge.task import Task
-from jshort.solvers.limits import FEATURES, check_dense
+from jshort.ridge.method import Method
+from jshort.solvers.base import Solver
+from jshort.solvers.data import Data
 from jshort.solvers.moments import Moments
 from jshort.solvers.nystrom import Landmarks, Nystrom
 from jshort.solvers.primal import Features
-from jshort.solvers.space import Solver
-from jshort.streaming.statistics import Statistics
+from jshort.spaces.limits import FEATURES, check_dense
+from jshort.streaming.statistics import Statistics, fingerprint, merged
 from jshort.subspaces.base import Subspace
 from jshort.subspaces.levels import conversion, level_names, outline, scales, united
 
@@ -84,13 +84,10 @@ def summarize(
     total, count = None, len(batches) if isinstance(batches, Sized) else None
     with reporting(progress, "Reading rows") as report, own_mesh(mesh):
         for i, batch in enumerate(batches):
-            try:
+            place = total and check.naming(f"in batch {i}, after {total.rows:,} rows")
+            with place or contextlib.nullcontext():
                 # XLA reads the batch in place, and a loader may refill the same arrays.
                 total = jax.block_until_ready(_with_batch(total, kernel, solver, batch, local))
-            except ValueError as error:
-                if total is None:
-                    raise
-                raise ValueError(f"in batch {i}, after {total.rows:,} rows: {error}") from error
             report(i + 1, count)
     if total is None:
         raise ValueError("batches has no rows")
@@ -122,76 +119,72 @@ def _with_batch(
     x, y, subspace, weights = batch if len(batch) == 4 else [*batch, None]
     if not len(x) or (weights is not None and not np.any(weights)):
         return total
-    task = Task.checked(kernel, x, y, subspace, 1, True, None, weights)
+    data = Data.checked(x, y, subspace, weights)
     if total is None:
-        if solver is not None:
-            solver.validate(task.x)
-        features = _features(task, None if solver is None else solver.landmarks)
+        Method.checked(kernel, solver, True, data)
+        features = _features(kernel, solver, data)
     else:
-        if task.output_shape != total.output_shape:
-            raise ValueError(f"y has rows of shape {task.output_shape}, not {total.output_shape}")
+        if data.output_shape != total.output_shape:
+            raise ValueError(f"y has rows of shape {data.output_shape}, not {total.output_shape}")
         dtype, features = total.dtype, total.features
-        x = check.shaped_like("x", task.x, features.row_shape, dtype)
-        subspace = united(task.subspace, total.subspace)[0]
-        task = task.replace(x=x, y=check.cast(task.y, dtype), subspace=subspace)
-    pieces = _pieces(task, 1 if mesh is None else mesh.size)
+        x = check.shaped_like("x", data.x, features.row_shape, dtype)
+        subspace = united(data.subspace, total.subspace)[0]
+        data = Data(x, check.cast(data.y, dtype), subspace, check.cast(data.weights, dtype))
+    pieces = _pieces(data, 1 if mesh is None else mesh.size)
     moments = functools.reduce(operator.add, (_moments(features, piece, mesh) for piece in pieces))
-    new = Statistics(features, moments, task.subspace.take(np.arange(0)), task.output_shape, len(x))
-    return new if total is None else total.merged(new)
+    new = Statistics(features, moments, data.subspace.take(np.arange(0)), data.output_shape, len(x))
+    return new if total is None else merged(total, new)
 
 
-def _pieces(task: Task, devices: int) -> Iterator[Task]:
-    """Of a few fixed sizes that the devices divide, padded with rows of zero weight."""
-    n, start = len(task.x), 0
-    weights = (
-        np.ones(n, task.dtype) if task.weights is None else np.asarray(task.weights, task.dtype)
-    )
+def _pieces(data: Data, devices: int) -> Iterator[Data]:
+    """Of a few fixed sizes that the devices divide."""
+    n, start = len(data), 0
     while start < n:
         size = devices * max(s for s in SIZES if s == SIZES[0] or devices * s <= 1.2 * (n - start))
-        rows, real = padded_range(start, size, n)
-        yield task.take(rows).replace(weights=weights[rows] * real)
+        yield data.take(slice(start, start + size)).padded(size)
         start += size
 
 
 @compiled()
-def _features(task: Task, landmarks: Array | None) -> Features:
-    if landmarks is None:
-        return Features(task.kernel, task.x.shape[1:])
-    return Landmarks.of(task.kernel, landmarks, task.x.shape[1:], task.dtype)
+def _features(kernel: Kernel, solver: Nystrom | None, data: Data) -> Features:
+    if solver is None:
+        return Features(kernel, data.x.shape[1:])
+    return Landmarks.of(kernel, solver.landmarks, data.x.shape[1:], data.dtype)
 
 
-def _moments(features: Features, task: Task, mesh: Mesh | None) -> Moments:
+def _moments(features: Features, data: Data, mesh: Mesh | None) -> Moments:
     """Rows that are their own features stay in NumPy, whose symmetric product is twice as fast."""
     own = type(features) is Features and type(features.kernel) is Linear
-    if not own or mesh is not None or jax.default_backend() != "cpu" or in_transform(task):
-        return _on_devices(features, task, mesh)
-    rows = features(jax.device_get(task.x), task.dtype)
-    check_dense(rows.shape[-1], task.dtype, FEATURES)
-    return Moments.of(rows, jax.device_get(_sample(task.replace(x=np.zeros((len(rows), 0))))))
+    if not own or mesh is not None or jax.default_backend() != "cpu" or in_transform(data):
+        return _on_devices(features, data, mesh)
+    rows = features(jax.device_get(data.x), data.dtype)
+    check_dense(rows.shape[-1], data.dtype, FEATURES)
+    values = _values(data.replace(x=np.zeros((len(rows), 0))))
+    return Moments.of(rows, *jax.device_get((values, data.weights)))
 
 
-_sample = compiled()(Task.sample)
+_values = compiled()(Data.values)
 
 
 @compiled("mesh")
-def _on_devices(features: Features, task: Task, mesh: Mesh | None) -> Moments:
+def _on_devices(features: Features, data: Data, mesh: Mesh | None) -> Moments:
     if mesh is None:
-        return features.moments(task.sample())
+        return features.moments(data.x, data.values(), data.weights)
 
-    def on_device(features: Features, sample: Any) -> Moments:
-        return jax.lax.all_gather(features.moments(sample), "rows").total()
+    def on_device(features: Features, rows: tuple) -> Moments:
+        return jax.lax.all_gather(features.moments(*rows), "rows").total()
 
     whole, rows = PartitionSpec(), PartitionSpec("rows")
     spread = jax.shard_map(
         on_device, mesh=mesh, in_specs=(whole, rows), out_specs=whole, check_vma=False
     )
-    return spread(features, task.sample())
+    return spread(features, (data.x, data.values(), data.weights))
 
 
 def _over_processes(own: Statistics) -> Statistics:
     """The only traffic: a digest, to be sure that the moments mean the same, and the moments."""
     description = f"{outline(own.subspace)}{level_names(own.subspace)}".encode()
-    digest = np.frombuffer(hashlib.sha256(own.fingerprint() + description).digest(), np.uint8)
+    digest = np.frombuffer(hashlib.sha256(fingerprint(own) + description).digest(), np.uint8)
     if (process_allgather(digest) != digest).any():
         raise ValueError(
             "the processes differ in their kernel, landmarks, precision or group levels. Give each "

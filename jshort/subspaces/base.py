@@ -5,13 +5,12 @@ import itertools
 from collections.abc import Callable
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float
 
 from jshort._pytree import pytree
-from jshort.solvers.space import Space, Vectors
+from jshort.spaces.space import Space, Vectors
 
 
 class Subspace(abc.ABC):
@@ -45,7 +44,7 @@ class Subspace(abc.ABC):
         return [(p, slice(end - p.width, end)) for p, end in zip(self.parts, ends, strict=True)]
 
     def resolve(self, space: Space) -> list[Vectors]:
-        """Vectors that span each part, in a space whose sample has `columns`."""
+        """Vectors that span each part, in a space whose rows have `columns`."""
         return [part.vectors(space, columns) for part, columns in self.located()]
 
 
@@ -85,7 +84,7 @@ class Part(Subspace):
         """The same description for inputs that have been through `encode`."""
         return self
 
-    def validate(self, x: jax.ShapeDtypeStruct | Array) -> None:
+    def validate(self, x: Array) -> None:
         """Raise if this part cannot describe the training rows `x`."""
 
     @abc.abstractmethod

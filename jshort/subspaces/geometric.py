@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from jshort import _checks as check
 from jshort._pytree import pytree, static
-from jshort.solvers.space import Space, Vectors
+from jshort.spaces.space import Space, Vectors
 from jshort.subspaces.base import Part, Subspace
 
 

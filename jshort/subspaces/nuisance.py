@@ -11,10 +11,11 @@ import numpy as np
 from jax import Array
 from jaxtyping import Float, Int
 
+from jshort import _checks as check
 from jshort._jax import eps, identity, poison, safe_rsqrt
 from jshort._pytree import pytree, static
 from jshort.operators.spectral import Spectrum, inverse_root
-from jshort.solvers.space import ColumnMoments, Space, Vectors
+from jshort.spaces.space import ColumnMoments, Space, Vectors
 from jshort.subspaces.base import Part, Subspace
 
 
@@ -50,12 +51,8 @@ class Nuisance(Part):
         return dataclasses.replace(self, given=given)
 
     def validate(self, x: Any) -> None:
-        if len(self.data) != x.shape[0]:
-            name = "labels" if isinstance(self, Groups) else "z"
-            raise ValueError(
-                f"lengths differ: x has {x.shape[0]} rows, "
-                f"but the subspace's {name} has {len(self.data)}"
-            )
+        name = "labels" if isinstance(self, Groups) else "z"
+        check_rows(f"the subspace's {name}", self, x=x)
 
     def vectors(self, space: Space, columns: slice) -> Vectors:
         p, dtype = space.kernel.outputs, space.gram.dtype
@@ -91,6 +88,12 @@ class Nuisance(Part):
 def nuisances(subspace: Subspace) -> list[Nuisance]:
     """The parts that are known for each row."""
     return [part for part in subspace.parts if isinstance(part, Nuisance)]
+
+
+def check_rows(name: str, subspace: Subspace | None, **others: Any) -> None:
+    """Raise unless the nuisance of this name has a value for each row of the other arrays."""
+    for part in () if subspace is None else nuisances(subspace):
+        check.same_length(**others, **{name: part.data})
 
 
 def combination(subspace: Subspace, moments: ColumnMoments) -> Float[Array, "c k"]:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from jshort import _checks as check
 from jshort._jax import is_traced
 from jshort.subspaces.base import Subspace, Union
-from jshort.subspaces.nuisance import Covariates, Groups, Levels, Scale, nuisances
+from jshort.subspaces.nuisance import Covariates, Groups, Levels, Scale, check_rows, nuisances
 
 MAX_LEVELS = 2000
 
@@ -124,18 +124,22 @@ def _groups(name: str, labels: Any, given: Any, levels: Any, outputs: Any) -> Su
             codes, _ = factorize(name, array, names)
     else:
         codes, names = factorize(name, array, levels)
-    if (
-        levels is None
-        and 2 * len(names) > len(codes) > 20
-        and any(isinstance(v, float) and v % 1 for v in names)
-    ):
-        raise ValueError(f"{name} look like measurements, not groups; use subspaces.covariates")
+    if levels is None and len(codes) > 20 and any(isinstance(v, float) and v % 1 for v in names):
+        refuse_identifiers(name, len(names), len(codes), len(codes) / 2, "use subspaces.covariates")
     if len(names) > MAX_LEVELS:
         raise ValueError(
             f"{name} has {len(names):,} levels, and the limit is {MAX_LEVELS:,}. "
             "If these are measurements, give them as numbers"
         )
     return Groups(codes, _given(given, name, codes), _outputs(outputs), Levels(len(names), names))
+
+
+def refuse_identifiers(name: str, count: int, rows: int, most: float, advice: str) -> None:
+    """Removing groups that are mostly single rows would leave nothing. `most` may be removed."""
+    if count > most:
+        raise ValueError(
+            f"{name} has {count:,} groups in {rows:,} rows. For measurements, {advice}"
+        )
 
 
 def factorize(name: str, labels: Any, levels: Any = None) -> tuple[Any, Sequence[Any]]:
@@ -193,8 +197,7 @@ def _given(given: Any, name: str, data: Any) -> Subspace | None:
     if given is None:
         return None
     subspace = infer("given", given)
-    for part in nuisances(subspace):
-        check.same_length(**{name: data, "given": part.data})
+    check_rows("given", subspace, **{name: data})
     return subspace
 
 

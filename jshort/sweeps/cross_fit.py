@@ -10,27 +10,26 @@ from jax import Array
 from jaxtyping import Float
 
 from jshort._jax import program, symmetric
-from jshort.diagnostics.leakage import Design
+from jshort.diagnostics.leakage import NuisanceBasis
 from jshort.operators.spectral import Spectrum
 from jshort.ridge.model import Model
-from jshort.ridge.problem import Problem, mixture
-from jshort.ridge.task import Task
-from jshort.solvers.space import root_weights
+from jshort.ridge.plain import (
+    mixture,
+    model_for,
+)
+from jshort.ridge.problem import Problem
+from jshort.solvers.data import Data
+from jshort.spaces.space import root_weights
 from jshort.subspaces.base import Subspace
 
 DAMPING = 0.01
 
 
-def unit_nuisance(task: Task, nuisance: Subspace) -> Float[Array, "n k"]:
+def unit_nuisance(data: Data, nuisance: Subspace) -> Float[Array, "n k"]:
     """Uncorrelated columns of unit variance that span the nuisance."""
-    weights = task.row_weights()
-    basis = Design.of(nuisance, len(task.x), task.dtype, weights).nuisance
+    weights = data.row_weights()
+    basis = NuisanceBasis.of(nuisance, len(data), data.dtype, weights).nuisance
     return basis / root_weights(jnp.where(weights > 0, weights, 1) / weights.sum())[:, None]
-
-
-def with_nuisance_targets(task: Task, z: Array) -> Task:
-    """The same fit, with the nuisance as further outputs. They cost no further factorisation."""
-    return task.replace(y=jnp.hstack([task.y.reshape(len(z), -1), z]))
 
 
 def corrected(
@@ -59,9 +58,11 @@ def corrected(
 
 
 @program("shape")
-def model(problem: Problem, keep: Array, nu: Float[Array, "k t"], shape: tuple[int, ...]) -> Model:
+def model(
+    problem: Problem, keep: Array, step: Float[Array, "k t"], shape: tuple[int, ...]
+) -> Model:
     """From a problem whose last k outputs are the nuisance."""
-    (k, t), kept = nu.shape, problem.model(problem.reduced.for_keep(keep))
+    (k, t), kept = step.shape, model_for(problem, problem.reduced.for_keep(keep))
     correction = kept.correction[:, :t]
-    mix = jnp.insert(mixture(correction), jnp.full(k, t), -(1 - keep) * nu, axis=0)
-    return Model(problem.reduction.functions.mix(mix), correction, kept.ok, shape)
+    mix = jnp.insert(mixture(correction), jnp.full(k, t), -(1 - keep) * step, axis=0)
+    return Model(problem.functions.mix(mix), correction, kept.ok, shape)

@@ -17,27 +17,43 @@ from jshort.subspaces.reading import factorize
 class Folds:
     """Folds of one shape, so that they compile once and share products."""
 
-    train: Int[np.ndarray, "folds n"] | None
-    """How many times each row is trained on. None for leave-one-out."""
+    train: Int[np.ndarray, "folds n"]
+    """How many times each row is trained on."""
     test: Int[np.ndarray, "folds h"]
     real: Bool[np.ndarray, "folds h"]
     """False where `test` is only padding."""
     partition: bool = static(default=False)
     """Whether each fold trains on just the other folds' test rows."""
 
-    def test_weights(self, weights: Float[Array, " n"]) -> Float[Array, "folds h"]:
-        """The test rows' weights, and zero for the padding."""
-        return weights[self.test] * self.real.astype(weights.dtype)
+    def trained_sums(self, values: Float[Array, "n c"]) -> Float[Array, "folds c"]:
+        return self.train.astype(values.dtype) @ values
 
 
-def make_folds(cv: Any, n: int, groups: Any = None) -> Folds:
-    splits = make_splits(cv, n, groups)
+@pytree
+class LeaveOneOut:
+    """A fold for each row, which trains on all the others. Its fits have a closed form."""
+
+    test: Int[np.ndarray, "n 1"]
+    real: Bool[np.ndarray, "n 1"]
+
+    def trained_sums(self, values: Float[Array, "n c"]) -> Float[Array, "n c"]:
+        return values.sum(axis=0, keepdims=True) - values
+
+
+def weights_in(folds: Folds | LeaveOneOut, weights: Array) -> Float[Array, "folds h"]:
+    """The test rows' weights, and zero for the padding."""
+    return weights[folds.test] * folds.real.astype(weights.dtype)
+
+
+def make_folds(splits: list[tuple[np.ndarray, np.ndarray]] | str, n: int, size: int) -> Any:
+    """For `n` rows that have been padded to `size`."""
     if isinstance(splits, str):
-        return Folds(None, np.arange(n, dtype=np.int32)[:, None], np.ones((n, 1), bool))
+        rows = np.arange(size, dtype=np.int32)[:, None]
+        return LeaveOneOut(rows, rows < n)
     sizes = np.array([len(test) for _, test in splits])
     height = bucket(int(sizes.max()), 64)
     trained, tested = (
-        np.stack([np.bincount(rows, minlength=n) for rows in side])
+        np.stack([np.bincount(rows, minlength=size) for rows in side])
         for side in zip(*splits, strict=True)
     )
     return Folds(
@@ -49,9 +65,9 @@ def make_folds(cv: Any, n: int, groups: Any = None) -> Folds:
     )
 
 
-def make_splits(cv: Any, n: int, groups: Any) -> list[tuple[np.ndarray, np.ndarray]] | str:
+def make_splits(cv: Any, n: int, subjects: Any) -> list[tuple[np.ndarray, np.ndarray]] | str:
     """Checked (train, test) indices, or "loo"."""
-    subjects = None if groups is None else factorize("groups", groups)[0]
+    subjects = None if subjects is None else factorize("groups", subjects)[0]
     check.same_length(x=range(n), groups=subjects)
     if isinstance(cv, str):
         if cv != "loo":

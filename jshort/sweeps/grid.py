@@ -1,6 +1,5 @@
 """The outcome of a sweep, and the ways to choose from it."""
 
-import dataclasses
 import math
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -12,10 +11,11 @@ from jaxtyping import Bool, Float
 from jshort import _checks as check
 from jshort._jax import own_mesh, own_precision
 from jshort._pytree import pytree, static
+from jshort.fitting import prepared
 from jshort.kernels.base import Kernel
-from jshort.ridge.fitting import prepared
 from jshort.ridge.model import Model
-from jshort.sweeps import cross_fit
+from jshort.ridge.plain import failure
+from jshort.sweeps import budget, cross_fit
 from jshort.sweeps.plan import Chunks, Plan
 
 if TYPE_CHECKING:
@@ -60,17 +60,20 @@ class Grid:
     levelled: Float[Array, "kernels ridges keeps"] | None
     gap: Float[Array, "kernels ridges keeps"] | None
     forecast: Float[Array, "kernels ridges keeps"] | None
-    nu: Array | None
+    step: Float[Array, "kernels ridges k t"] | None
+    """The cross-fitted step, if there is one."""
     ok: Bool[Array, "kernels ridges"]
     plan: Plan
     chunks: tuple[Chunks, ...] = static()
 
     @property
     def keeps(self) -> Float[Array, " keeps"] | None:
+        """The shares that were tried, or None in a sweep over cores."""
         return self.plan.keeps
 
     @property
     def dtype(self) -> np.dtype:
+        """The precision of the sweep, and of its models."""
         return self.loss.dtype
 
     def __getitem__(self, position: tuple[int, int, int]) -> Setting:
@@ -85,28 +88,16 @@ class Grid:
 
     def best(self, max_leakage: float | None = None, max_gap: float | None = None) -> Setting:
         """The setting with the least loss among those within the budgets. It raises if none is."""
-        within = self._within(max_leakage, max_gap)
-        if not within.any():
-            gap = "" if max_gap is None else f" and the least gap {self._measured('gap').min():.3g}"
+        leakage = None if max_leakage is None and max_gap is None else self._worst_leakage()
+        gap = None if max_gap is None else self._measured("gap")
+        if not (met := budget.within(leakage, gap, max_leakage, max_gap)).any():
+            also = "" if gap is None else f" and the least gap {gap.min():.3g}"
             raise ValueError(
                 "no setting is within the budget: the least leakage is "
-                f"{self._worst_leakage().min():.3g}{gap}. Try cross_fit=True, a smoother "
+                f"{self._worst_leakage().min():.3g}{also}. Try cross_fit=True, a smoother "
                 "kernel or a larger budget"
             )
-        return self.least(np.where(within, np.asarray(self.loss), np.inf))
-
-    def _within(self, max_leakage: float | None, max_gap: float | None) -> np.ndarray:
-        within = np.ones(self.loss.shape, bool)
-        if max_leakage is not None:
-            within &= self._worst_leakage() <= check.positive("max_leakage", max_leakage, zero=True)
-        if max_gap is not None:
-            within &= self._measured("gap") <= check.positive("max_gap", max_gap, zero=True)
-        return within
-
-    def least(self, score: np.ndarray) -> Setting:
-        # The setting with the least of any score that has the grid's shape.
-        i, j, k = np.unravel_index(np.nanargmin(score), self.loss.shape)
-        return self[int(i), int(j), int(k)]
+        return self[budget.least(np.asarray(self.loss), met)]
 
     def pareto(self) -> list[Setting]:
         """The settings that no other beats on both leakage and loss, from least leakage up."""
@@ -138,34 +129,32 @@ class Grid:
     def refit(self, setting: Setting) -> Model:
         """The model for a setting, fitted on all the rows."""
         plan, (i, j, k) = self._plan(setting), setting.position
-        problem = prepared(plan.fitted_task() if plan.cross_fit else plan.task)
+        data = plan.fitted_data() if plan.cross_fit else plan.data
+        problem = prepared(plan.method, data, np.asarray(setting.ridge, data.dtype))
         if plan.cores is not None:
             return problem.solve(np.asarray(plan.cores)[k])
         keep = np.asarray(plan.keeps)[k]
-        if self.nu is None:
+        if self.step is None:
             return problem.keep(keep)
-        nu = np.asarray(self.nu)[i, j]
-        model = cross_fit.model(problem, keep, nu, plan.task.output_shape)
-        return check.require(model.ok, model, problem.task.failure)
+        model = cross_fit.model(problem, keep, np.asarray(self.step)[i, j], plan.data.output_shape)
+        return check.require(model.ok, model, lambda: failure(problem))
 
     @own_precision
     def held_out(self, setting: Setting) -> tuple[np.ndarray, np.ndarray]:
         """The indices of the test rows, and a setting's out-of-fold predictions for them."""
         plan, chunks = self._plan(setting), self.chunks[setting.position[0]]
-        ridges = np.full(chunks.ridges, setting.ridge, plan.task.dtype)
+        ridges = np.full(chunks.ridges, setting.ridge, self.dtype)
         with own_mesh(plan.mesh):
             predictions = np.asarray(plan.held_out(jnp.asarray(ridges), chunks, lambda: None)[0])
         pooled = np.asarray(plan.pooled(jnp.asarray(predictions[:, 0]))[0])[:, setting.position[2]]
         real, rows = np.ravel(plan.folds.real), np.ravel(plan.folds.test)
         order = np.flatnonzero(real)[np.argsort(rows[real], kind="stable")]
-        return rows[order], pooled[order].reshape(-1, *plan.task.output_shape)
+        return rows[order], pooled[order].reshape(-1, *plan.data.output_shape)
 
     def _plan(self, setting: Setting) -> Plan:
         if not isinstance(setting, Setting):
             raise ValueError("pass a Setting, from grid.best(), grid.pareto() or grid[i, j, k]")
-        task = self.plan.task
-        task = task.replace(kernel=setting.kernel, ridge=np.asarray(setting.ridge, task.dtype))
-        return dataclasses.replace(self.plan, task=task)
+        return self.plan.under(setting.kernel)
 
     def _worst_leakage(self) -> np.ndarray:
         return np.maximum(self._measured("leakage"), self._measured("levelled"))

@@ -1,71 +1,97 @@
 """Held-out predictions on folds, with the subspace re-estimated in each."""
 
-import dataclasses
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.tree_util import Partial
 from jaxtyping import Bool, Float
 
-from jshort.ridge.basis import orthonormal_basis, spanning_vectors
-from jshort.ridge.problem import mixture
-from jshort.ridge.reduced import Reduced, reduce
-from jshort.ridge.task import Task
+from jshort.ridge.basis import orthonormal_basis
+from jshort.ridge.method import Method
+from jshort.ridge.plain import mixture, reduce
+from jshort.ridge.reduced import Reduced
+from jshort.solvers.data import Data
+from jshort.solvers.dual import Dual
+from jshort.solvers.lanczos import lanczos
 from jshort.solvers.moments import Moments
 from jshort.solvers.primal import Primal
-from jshort.solvers.space import Space
-from jshort.sweeps.folds import Folds
+from jshort.spaces.gram import Gram
+from jshort.spaces.space import Space, Span
+from jshort.spaces.system import Inverse, factorise
+from jshort.sweeps.folds import Folds, weights_in
 
 Predictions = tuple[Float[Array, "folds ridges h cores outputs"], Bool[Array, "folds ridges"]]
 """For each core, and whether they can be trusted."""
 
 
 def on_folds(
-    task: Task, folds: Folds, everywhere: Folds, ridges: Array, cores: Array | None, capacity: int
+    method: Method,
+    data: Data,
+    cores: Array | None,
+    ridges: Array,
+    folds: Folds,
+    everywhere: Folds,
+    capacity: int,
 ) -> Predictions:
     """For `folds`, which are some of those in `everywhere`."""
-    space_for = _spaces(task, everywhere)
+    space_for = _spaces(method.space(data), data, everywhere)
 
     def on_fold(counts: Any, test: Any) -> tuple[Array, Array]:
-        space = space_for(counts.astype(task.dtype))
-        basis = orthonormal_basis(space, spanning_vectors(space, task.subspace))
-        inverse_for = space.share(basis.span, ridges.min(), capacity)
+        space = space_for(counts.astype(data.dtype))
+        basis = orthonormal_basis(space, data.subspace)
+        inverse_for = _inverses(space, basis[0], ridges.min(), capacity)
 
         def at_ridge(ridge: Array) -> tuple[Array, Array]:
-            reduction = reduce(space, basis, ridge, inverse_for(ridge))
-            values = reduction.functions.evaluate(task.x[test])
-            predictions, ok = for_cores(values, reduction.reduced, cores)
-            return predictions, ok & reduction.ok
+            functions, _, reduced, solved = reduce(space, basis, ridge, inverse_for(ridge))
+            predictions, ok = for_cores(functions.evaluate(data.x[test]), reduced, cores)
+            return predictions, ok & solved
 
         return jax.vmap(at_ridge)(ridges)
 
     return jax.vmap(on_fold)(folds.train, folds.test)
 
 
-def _spaces(task: Task, folds: Folds) -> Callable[[Array], Space]:
+def _spaces(whole: Any, data: Data, folds: Folds) -> Callable[[Array], Space]:
     """From how often a fold trains on each row to its space, sharing the work on the rows.
 
     Test rows get zero weight in one Gram matrix. Or a fold's moments are the sum of those of the
     other folds' test rows.
     """
-    whole = task.space()
-    sample = dataclasses.replace(task.sample(), weights=None)
-    if not (isinstance(whole, Primal) and folds.partition):
-        return lambda counts: whole.reweighted(
-            dataclasses.replace(sample, weights=counts * task.row_weights())
+    weights, intercept = data.row_weights(), whole.intercept
+    if isinstance(whole, Dual):
+        shared = (
+            whole.kernel,
+            whole.rows,
+            whole.origin,
+            Gram(whole.gram.matrix, whole.gram.coupling),
+        )
+        return lambda counts: Dual.over(*shared, data.replace(weights=counts * weights), intercept)
+    features, x, values = whole.features, data.x, data.values()
+    if not folds.partition:
+        return lambda counts: Primal.over(
+            features, data.replace(weights=counts * weights), intercept
         )
 
     def of_test_rows(fold: Folds) -> Moments:
-        rows = jax.tree.map(lambda a: a[fold.test], sample)
-        weights = fold.test_weights(task.row_weights())
-        return whole.features.moments(dataclasses.replace(rows, weights=weights))
+        return features.moments(x[fold.test], values[fold.test], weights_in(fold, weights))
 
-    parts, columns = jax.lax.map(of_test_rows, folds), sample.columns.shape[1]
+    parts = jax.lax.map(of_test_rows, folds)
     return lambda counts: Primal.of(
-        whole.features, parts.total(counts[folds.test[:, 0]]), columns, task.intercept
+        features, parts.total(counts[folds.test[:, 0]]), data.subspace, intercept
     )
+
+
+def _inverses(space: Space, basis: Span, least: Array, capacity: int) -> Callable[[Array], Inverse]:
+    """For each ridge from `least` up: one Krylov basis serves them all, or else each factorises."""
+    if isinstance(space, Dual) and capacity:
+        rhs = jnp.hstack(list(space.sides(basis).values()))
+        if 2 * rhs.shape[1] <= len(rhs):
+            krylov = lanczos(space.gram, rhs, least, capacity)
+            return lambda ridge: Partial(lambda solution, _: solution, krylov.solve(ridge))
+    return lambda ridge: factorise(space.gram, ridge)
 
 
 def for_cores(

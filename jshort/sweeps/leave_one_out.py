@@ -9,6 +9,8 @@ With H the hat matrix, E = (I − H) D and eᵢ = 1 − Hᵢᵢ, dropping row i 
 For a basis ψ = Kα with centred α, the small problem is W = λ αᵀHα, b = αᵀHy, g = λ (fit to α).
 """
 
+import math
+
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -16,32 +18,35 @@ from jaxtyping import Float
 
 from jshort._blocks import block_rows, map_rows
 from jshort._jax import eps
+from jshort.kernels.base import Kernel
 from jshort.operators.spectral import Spectrum, inverse_root
 from jshort.ridge.basis import Layout
+from jshort.ridge.method import Method
 from jshort.ridge.reduced import Reduced
-from jshort.ridge.task import Task
-from jshort.solvers.space import ColumnMoments, centre, root_weights
-from jshort.solvers.system import tolerance
+from jshort.solvers.data import Data
+from jshort.solvers.primal import Primal
+from jshort.spaces.limits import LEAVE_ONE_OUT, check_dense
+from jshort.spaces.space import ColumnMoments, Space, centre, root_weights
+from jshort.spaces.system import tolerance
+from jshort.subspaces.base import Subspace
 from jshort.subspaces.nuisance import combination, nuisances
 from jshort.sweeps.held_out import Predictions, for_cores
 
 
-def check_closed_form(task: Task) -> None:
-    if len(nuisances(task.subspace)) < len(task.subspace.parts) or task.kernel.outputs > 1:
+def check_closed_form(kernel: Kernel, subspace: Subspace) -> None:
+    if len(nuisances(subspace)) < len(subspace.parts) or kernel.outputs > 1:
         raise ValueError(
             "cv='loo' has a closed form only for covariates and groups under a scalar kernel; "
             "for this subspace or kernel, give a number of folds"
         )
 
 
-def leave_one_out(task: Task, ridges: Array, cores: Array | None) -> Predictions:
-    sample, weights = task.sample(), task.row_weights()
-    vectors, values = task.space().eigenvectors(sample)
-    scale, t = root_weights(weights)[:, None], sample.targets.shape[2]
-    mean, columns = centre(sample.columns, weights)
-    level, targets = centre(sample.targets[:, 0], weights)
-    if not task.intercept:
-        level, targets = 0 * level, scale * sample.targets[:, 0]
+def leave_one_out(method: Method, data: Data, cores: Array | None, ridges: Array) -> Predictions:
+    weights, y = data.row_weights(), data.y.reshape(len(data), -1)
+    scale, t = root_weights(weights)[:, None], y.shape[1]
+    vectors, values = _eigenvectors(method.space(data), data)
+    mean, columns = centre(data.columns(), weights)
+    y_mean, targets = centre(y, weights) if method.intercept else (0, scale * y)
     d = jnp.hstack([targets, columns, scale])
     moments = ColumnMoments(weights.sum(), mean, columns.T @ columns)
     turned = vectors.T @ d
@@ -50,24 +55,24 @@ def leave_one_out(task: Task, ridges: Array, cores: Array | None) -> Predictions
         vectors @ (values[:, None] * turned),
     )
     gram_diagonal = vectors**2 @ values
-    forms, errors, room = jax.vmap(lambda r: _hat(vectors, values, d, r, task.intercept))(ridges)
+    forms, errors, room = jax.vmap(lambda r: _hat(vectors, values, d, r, method.intercept))(ridges)
 
     def without(row: tuple) -> tuple[Array, Array]:
         own, gram_row, diagonal, errors, room = row
-        z = _nuisance_without(task, moments, own[t:], t)
+        z = _nuisance_without(data.subspace, moments, own[t:], t)
         crossed = jnp.outer(own, gram_row - diagonal * own / 2)
         inner = z.T @ (gram_form - crossed - crossed.T) @ z
         spectrum = Spectrum.of(inner).cut(32 * eps(z) * (jnp.trace(inner) + gram_diagonal.mean()))
         alpha = z @ inverse_root(inner, spectrum) @ spectrum.vectors
         null = jnp.diag((spectrum.values == 0).astype(z.dtype))
-        layout = Layout(spectrum.vectors, null, null[None], null, (len(null),))
+        layout = Layout(spectrum.vectors, null, null[None], null, (len(null),), (False,))
 
         def at_ridge(ridge: Array, form: Array, error: Array, room: Array) -> tuple[Array, Array]:
             seen = alpha.T @ (form - jnp.outer(own, own) + jnp.outer(error, error) / room)
             fits = (own - error / room) / jnp.where(own[-1] > 0, own[-1], 1)
             noise = ridge * eps(z) * jnp.sum(alpha * (jnp.abs(form).diagonal()[:, None] * alpha), 0)
             reduced = Reduced.of(ridge * seen @ alpha, seen[:, :t], noise, layout)
-            functions = jnp.concatenate([level + fits[:t], ridge * fits @ alpha])
+            functions = jnp.concatenate([y_mean + fits[:t], ridge * fits @ alpha])
             return for_cores(functions[None, None], reduced, cores)
 
         return jax.vmap(at_ridge)(ridges, forms, errors, room)
@@ -78,6 +83,18 @@ def leave_one_out(task: Task, ridges: Array, cores: Array | None) -> Predictions
     # Eigenvalues are off by about eps times the largest, and a leverage near 1 magnifies that.
     resolved = eps(d) * values.max() <= tolerance(d) * (ridges + values.min())
     return predictions, ok & resolved[None] & (room.T * tolerance(d) > eps(d))
+
+
+def _eigenvectors(space: Space, data: Data) -> tuple[Float[Array, "n r"], Float[Array, " r"]]:
+    """Of the scaled rows' Gram matrix, with the eigenvalues. Those left out are zero."""
+    if not isinstance(space, Primal):
+        values, vectors = jnp.linalg.eigh(space.gram.dense())
+        return vectors, jnp.maximum(values, 0)
+    check_dense(math.isqrt(len(data) * space.gram.shape[0]), data.dtype, LEAVE_ONE_OUT)
+    rows, weights = space.features(data.x, data.dtype)[:, 0], data.row_weights()
+    rows = centre(rows, weights)[1] if space.intercept else rows * root_weights(weights)[:, None]
+    vectors, singular, _ = jnp.linalg.svd(rows, full_matrices=False)
+    return vectors, singular**2
 
 
 def _hat(
@@ -97,7 +114,7 @@ def _hat(
     return form, errors, room
 
 
-def _nuisance_without(task: Task, moments: ColumnMoments, own: Array, t: int) -> Array:
+def _nuisance_without(subspace: Subspace, moments: ColumnMoments, own: Array, t: int) -> Array:
     """The combination of D's columns that is the standardised nuisance on the other rows."""
     row, scale = own[:-1], own[-1]
     weight = moments.weight - scale**2
@@ -106,5 +123,5 @@ def _nuisance_without(task: Task, moments: ColumnMoments, own: Array, t: int) ->
     # A column that varied in this row alone is now constant, but for rounding.
     varies = (scatter.diagonal() > 64 * eps(row) * moments.scatter.diagonal()).astype(row.dtype)
     rest = ColumnMoments(weight, moments.mean + shift, jnp.outer(varies, varies) * scatter)
-    mix = combination(task.subspace, rest)
+    mix = combination(subspace, rest)
     return jnp.concatenate([jnp.zeros((t, mix.shape[1]), mix.dtype), mix, -(shift @ mix)[None]])

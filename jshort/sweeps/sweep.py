@@ -1,6 +1,5 @@
 """`sweep`: held-out error and leakage over kernels × ridges × keeps."""
 
-import dataclasses
 import itertools
 from collections.abc import Sequence
 from typing import Any
@@ -13,18 +12,21 @@ from jax.sharding import Mesh
 from numpy.typing import ArrayLike
 
 from jshort import _checks as check
+from jshort._blocks import pad
 from jshort._jax import detached, in_transform, is_traced
 from jshort._progress import Progress, reporting
 from jshort.diagnostics.leakage import too_few_rows
+from jshort.fitting import padded
 from jshort.kernels.base import Kernel
 from jshort.operators.effects import is_effect, not_effect
 from jshort.ridge.basis import spanning_vectors
-from jshort.ridge.task import Task
-from jshort.solvers.space import Solver
+from jshort.ridge.method import Method
+from jshort.solvers.base import Solver
+from jshort.solvers.data import Data
 from jshort.subspaces.base import Subspace, Union
-from jshort.subspaces.nuisance import nuisances
+from jshort.subspaces.nuisance import check_rows, nuisances
 from jshort.subspaces.reading import infer
-from jshort.sweeps.folds import make_folds
+from jshort.sweeps.folds import make_folds, make_splits
 from jshort.sweeps.grid import Grid
 from jshort.sweeps.leave_one_out import check_closed_form
 from jshort.sweeps.plan import Chunks, Plan, Scores
@@ -70,16 +72,17 @@ def sweep(
     candidates = tuple(kernels) if isinstance(kernels, Sequence) else (kernels,)
     if not candidates:
         raise ValueError("kernels is empty")
-    task = detached(
-        Task.checked(candidates[0], x, y, subspace, 1, intercept, solver, sample_weight)
-    )
-    tasks = list(map(task.under, candidates))
-    penalties = _listed("ridges", check.positive("ridges", ridges, (0, 1)), task)
-    folds = make_folds(cv, len(task.x), groups)
-    if folds.train is None:
-        for each in tasks:
-            check_closed_form(each)
-    measured = _checked_nuisance(nuisance, subspace, task)
+    data = detached(Data.checked(x, y, subspace, sample_weight))
+    methods = [detached(Method.checked(kernel, solver, intercept, data)) for kernel in candidates]
+    penalties = _listed("ridges", check.positive("ridges", ridges, (0, 1)), data)
+    splits, rows = make_splits(cv, len(data), groups), len(data)
+    if splits == "loo":
+        for kernel in candidates:
+            check_closed_form(kernel, data.subspace)
+    measured = _checked_nuisance(nuisance, subspace, data)
+    method, data = padded(max(methods, key=lambda method: method.kernel.outputs), data)
+    measured = measured and measured.take(pad(np.arange(rows), len(data)))
+    folds = make_folds(splits, rows, len(data))
     if cross_fit:
         if measured is None or len(folds.test) < 2:
             raise ValueError("cross_fit needs a nuisance and at least two folds")
@@ -87,15 +90,16 @@ def sweep(
             raise ValueError("cross_fit needs keeps, not cores, and scalar kernels")
     if mesh is not None:
         mesh = Mesh(mesh.devices.ravel(), ("devices",))
-    plan = Plan(task, folds, *_checked_removal(keeps, cores, task), measured, bool(cross_fit), mesh)
+    removal = _checked_removal(keeps, cores, method, data)
+    plan = Plan(method, data, folds, *removal, measured, bool(cross_fit), mesh)
 
-    plans = [dataclasses.replace(plan, task=each) for each in tasks]
+    plans = [plan.under(each.kernel) for each in methods]
     scores, chunks = _run(plans, penalties, float(check.positive("memory", memory)), progress)
-    if scores.gap is not None and not is_traced(scores) and np.isinf(np.asarray(scores.gap)).all():
-        scores = scores._replace(gap=None)
-    grid = Grid(candidates, penalties, **scores._asdict(), plan=plan, chunks=chunks)
-    check.require(scores.ok, grid, lambda: _failure(grid))
-    finite = is_traced(grid) or scores.leakage is None or np.isfinite(np.asarray(scores.leakage))
+    if measured and not is_traced(scores) and np.isinf(np.asarray(scores["gap"])).all():
+        scores["gap"] = None
+    grid = Grid(candidates, penalties, **scores, plan=plan, chunks=chunks)
+    check.require(grid.ok, grid, lambda: _failure(grid))
+    finite = is_traced(grid) or grid.leakage is None or np.isfinite(np.asarray(grid.leakage))
     return check.require(finite, grid, lambda: too_few_rows(int(folds.real.sum())))
 
 
@@ -118,7 +122,7 @@ def _run(
         for i, plan in enumerate(plans):
             scores = plan.score(ridges, chunks[i], tick)
             for way in attempts[i][1:]:
-                if np.asarray(scores.ok).all():
+                if np.asarray(scores["ok"]).all():
                     break
                 chunks[i], total = way, total + plan.pieces_of_work(count, way)
                 scores = plan.score(ridges, way, tick)
@@ -130,38 +134,35 @@ def _stack(*arrays: Array) -> Array:
     return jax.device_put((jnp if is_traced(arrays) else np).stack(arrays))
 
 
-def _listed(name: str, values: Any, task: Task) -> Array:
+def _listed(name: str, values: Any, data: Data) -> Array:
     if not values.size:
         raise ValueError(f"{name} is empty")
-    return detached(check.cast(values.reshape(-1), task.dtype))
+    return detached(check.cast(values.reshape(-1), data.dtype))
 
 
-def _checked_removal(keeps: Any, cores: Any, task: Task) -> tuple[Array | None, Array | None]:
+def _checked_removal(keeps: Any, cores: Any, method: Method, data: Data) -> tuple[Any, Any]:
     if cores is None:
         shares = np.linspace(0, 1, 11) if keeps is None else check.fraction("keeps", keeps, (0, 1))
-        return _listed("keeps", shares, task), None
+        return _listed("keeps", shares, data), None
     if keeps is not None:
         raise ValueError("give keeps or cores, not both")
-    span = jax.eval_shape(lambda task: spanning_vectors(task.space(), task.subspace).span, task)
-    stack = check.cast(check.square("cores", cores, 3, span.coef.shape[1]), task.dtype)
+    span = jax.eval_shape(lambda m, d: spanning_vectors(m.space(d), d.subspace), method, data)
+    stack = check.cast(check.square("cores", cores, 3, span.coef.shape[1]), data.dtype)
     valid = jax.vmap(is_effect)(stack)
     return None, check.require(valid, detached(stack), lambda: not_effect("cores", stack, "A"))
 
 
-def _checked_nuisance(nuisance: Any, subspace: Subspace | None, task: Task) -> Subspace | None:
-    if nuisance is None:
-        parts = [] if subspace is None else nuisances(subspace)
-    else:
-        parts = nuisances(infer("nuisance", nuisance))
-    for part in parts:
-        check.same_length(x=task.x, nuisance=part.data)
+def _checked_nuisance(nuisance: Any, subspace: Subspace | None, data: Data) -> Subspace | None:
+    measured = subspace if nuisance is None else infer("nuisance", nuisance)
+    check_rows("nuisance", measured, x=data.x)
+    parts = [] if measured is None else nuisances(measured)
     return Union(tuple(parts)) if parts else None
 
 
 def _failure(grid: Grid) -> Exception:
     """Blame the largest ridge that failed, since the user must stay above it."""
     ridge = np.max(np.asarray(grid.ridges)[~np.asarray(grid.ok).all(axis=0)])
-    error = grid.plan.task.replace(ridge=ridge).failure()
-    if any(0 < c.capacity < len(grid.plan.task.x) for c in grid.chunks):
+    error = grid.plan.method.failure(ridge)
+    if any(0 < c.capacity < len(grid.plan.data) for c in grid.chunks):
         return type(error)(f"{error}. If the fit is iterative, a larger `memory` may be enough")
     return error

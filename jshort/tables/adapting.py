@@ -1,34 +1,29 @@
 """Fit a table for use after a shift, which other tables describe."""
 
-import contextlib
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from jshort._checks import naming
 from jshort.sklearn import AdaptedKernelRidge, AdaptedKernelRidgeClassifier
 from jshort.solvers import Nystrom
 from jshort.tables.columns import parse
 from jshort.tables.encoding import encode
-from jshort.tables.fitting import features_of, landmarks
+from jshort.tables.fitting import arguments, features_of, landmarks
 from jshort.tables.model import TableModel
 from jshort.tables.reading import Say, counted, read
-from jshort.tables.roles import Roles, Typed, refuse_gaps, require, usable_rows
+from jshort.tables.roles import ParsedTable, Roles, refuse_gaps, require, usable_rows
 
-
-@dataclasses.dataclass(frozen=True)
-class Shift:
-    """The other tables, with the columns of the first, and read as those were."""
-
-    pairs: list[tuple[pd.DataFrame, pd.DataFrame]]
-    rows: pd.DataFrame | None
+Shift = tuple[list[tuple[pd.DataFrame, pd.DataFrame]], pd.DataFrame | None]
+"""The pairs and the shifted rows, with the columns of the first table, and read as those were."""
 
 
 def read_shift(
-    table: Typed,
+    table: ParsedTable,
     roles: Roles,
     pairs: Sequence[Sequence[Path]],
     shifted: Sequence[Path],
@@ -46,7 +41,7 @@ def read_shift(
     def pair(paths: Sequence[Path]) -> tuple[pd.DataFrame, pd.DataFrame]:
         texts, sides = [], []
         for path in paths:
-            with _naming(path):
+            with naming(str(path)):
                 texts.append(read(path, say, decimal_comma, empty_rows=True))
                 sides.append(parsed(texts[-1], table.features))
         before, after = sides[0], sides[1].iloc[_matching(paths, texts, table, say)]
@@ -59,7 +54,7 @@ def read_shift(
         return before.loc[whole], after.loc[whole]
 
     def labelled(path: Path) -> pd.DataFrame:
-        with _naming(path):
+        with naming(str(path)):
             values = parsed(read(path, say, decimal_comma), [*table.features, *roles.target])
             own = dataclasses.replace(table, values=values)
             rows = usable_rows(own, roles, missing, lambda line: say(f"{path}: {line}"))
@@ -67,10 +62,12 @@ def read_shift(
             return rows
 
     rows = pd.concat(map(labelled, shifted)) if shifted else None
-    return Shift([pair(paths) for paths in pairs], rows)
+    return [pair(paths) for paths in pairs], rows
 
 
-def adapt(table: Typed, roles: Roles, shift: Shift, kernel: str, missing: str | None) -> TableModel:
+def adapt(
+    table: ParsedTable, roles: Roles, shift: Shift, kernel: str, missing: str | None
+) -> TableModel:
     """`table` holds the usable rows only."""
     rows, target = table.values, roles.target[0]
     features = features_of(table)
@@ -78,27 +75,18 @@ def adapt(table: Typed, roles: Roles, shift: Shift, kernel: str, missing: str | 
     estimator = (AdaptedKernelRidgeClassifier if classes else AdaptedKernelRidge)(
         kernel=kernel, solver=Nystrom(count) if count and kernel != "linear" else None
     )
-    nuisance = [*roles.remove_group, *roles.remove_number]
+    pairs, new = shift
     estimator.fit(
-        encode(features, rows),
-        rows[target].to_numpy(),
-        pairs=[(encode(features, a), encode(features, b)) for a, b in shift.pairs],
-        shifted=None if (new := shift.rows) is None else (encode(features, new), new[target]),
-        nuisance=rows[nuisance] if nuisance else None,
-        given=rows[list(roles.preserve)] if roles.preserve else None,
+        **arguments(encode(features, rows), rows, roles),
+        pairs=[(encode(features, before), encode(features, after)) for before, after in pairs],
+        shifted=None if new is None else (encode(features, new), new[target]),
     )
     return TableModel(target, features, estimator, missing)
 
 
-@contextlib.contextmanager
-def _naming(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise ValueError(str(error) if str(path) in str(error) else f"{path}: {error}") from None
-
-
-def _matching(paths: Sequence[Path], texts: list[pd.DataFrame], table: Typed, say: Say) -> Any:
+def _matching(
+    paths: Sequence[Path], texts: list[pd.DataFrame], table: ParsedTable, say: Say
+) -> Any:
     """For each row of the first table, its row in the second: by a shared name, or in order."""
     before, after = texts
     if len(before) != len(after):
@@ -125,7 +113,7 @@ def _matching(paths: Sequence[Path], texts: list[pd.DataFrame], table: Typed, sa
     return order
 
 
-def _check_targets(targets: pd.Series, table: Typed) -> None:
+def _check_targets(targets: pd.Series, table: ParsedTable) -> None:
     name = str(targets.name)
     if targets.empty:
         raise ValueError("no usable row is left")

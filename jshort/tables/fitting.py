@@ -19,10 +19,11 @@ from jshort.sklearn import (
 )
 from jshort.sklearn.tuned import KEEPS
 from jshort.solvers import Nystrom
+from jshort.subspaces.reading import refuse_identifiers
 from jshort.sweeps.folds import assign
 from jshort.tables.encoding import Feature, encode, feature
 from jshort.tables.model import TableModel
-from jshort.tables.roles import Roles, Typed
+from jshort.tables.roles import ParsedTable, Roles
 
 FEWEST_ROWS, FEWEST_SUBJECTS, MOST_CLASSES = 12, 5, 100
 MOST_EXACT = 5000
@@ -33,7 +34,7 @@ Stage = Callable[[str], Progress]
 
 
 @dataclasses.dataclass(frozen=True)
-class Outcome:
+class AuditedModel:
     model: TableModel
     rows: int
     audits: dict[str, Audit]
@@ -48,13 +49,13 @@ def landmarks(rows: int) -> int | None:
     return int(np.clip(round((8e10 / rows) ** 0.5, -2), 300, 1000))
 
 
-def features_of(table: Typed) -> tuple[Feature, ...]:
+def features_of(table: ParsedTable) -> tuple[Feature, ...]:
     return tuple(feature(n, table.kinds[n], table.values.loc[:, n]) for n in table.features)
 
 
 def fit(
-    table: Typed, roles: Roles, max_leakage: float, missing: str | None, stage: Stage
-) -> Outcome:
+    table: ParsedTable, roles: Roles, max_leakage: float, missing: str | None, stage: Stage
+) -> AuditedModel:
     """`table` holds the usable rows only, and has passed `check`."""
     rows, target, count = table.values, roles.target[0], landmarks(len(table.values))
     features = features_of(table)
@@ -62,59 +63,51 @@ def fit(
     estimator = (ShortedKernelRidgeClassifierCV if classes else ShortedKernelRidgeCV)(
         max_leakage, solver=None if count is None else Nystrom(count)
     )
-    data, widths = _Data(encode(features, rows), rows, roles), None
+    x, widths = encode(features, rows), None
     if len(rows) > 2 * PILOT_ROWS:
-        pilot = data.take(spread_rows(len(rows), PILOT_ROWS))
-        widths = pilot.fit(estimator, stage(f"Choosing a kernel width on {PILOT_ROWS:,} rows"))
+        pilot = spread_rows(len(rows), PILOT_ROWS)
+        progress = stage(f"Choosing a kernel width on {PILOT_ROWS:,} rows")
+        widths = _fitted(estimator, arguments(x[pilot], rows.iloc[pilot], roles), progress=progress)
         estimator.set_params(gammas=[widths.gamma_])
-    estimator = data.fit(estimator, stage(f"Tuning on all {len(rows):,} rows"))
-    audits, notes = _audits(data, features, estimator, _plain_gamma(widths or estimator), stage)
-    return Outcome(TableModel(target, features, estimator, missing), len(rows), audits, notes)
+    progress = stage(f"Tuning on all {len(rows):,} rows")
+    estimator = _fitted(estimator, arguments(x, rows, roles), progress=progress)
+    model = TableModel(target, features, estimator, missing)
+    audits, notes = _audits(model, rows, roles, _plain_gamma(widths or estimator), stage)
+    return AuditedModel(model, len(rows), audits, notes)
 
 
-@dataclasses.dataclass(frozen=True)
-class _Data:
-    x: np.ndarray
-    rows: pd.DataFrame
-    roles: Roles
+def arguments(x: np.ndarray, rows: pd.DataFrame, roles: Roles) -> dict[str, Any]:
+    """What an estimator's `fit` and `audit` both take."""
+    nuisance = [*roles.remove_group, *roles.remove_number]
+    return {
+        "X": x,
+        "y": rows[roles.target[0]].to_numpy(),
+        "nuisance": rows[nuisance] if nuisance else None,
+        "given": rows[list(roles.preserve)] if roles.preserve else None,
+    } | ({"groups": rows[roles.subject[0]].to_numpy()} if roles.subject else {})
 
-    def take(self, rows: np.ndarray) -> "_Data":
-        return _Data(self.x[rows], self.rows.iloc[rows], self.roles)
 
-    def arguments(self) -> dict[str, Any]:
-        """What `fit` and `audit` both take."""
-        rows, roles = self.rows, self.roles
-        return {
-            "X": self.x,
-            "y": rows[roles.target[0]].to_numpy(),
-            "nuisance": rows[[*roles.remove_group, *roles.remove_number]],
-            "given": rows[list(roles.preserve)] if roles.preserve else None,
-            "groups": rows[roles.subject[0]].to_numpy() if roles.subject else None,
-        }
-
-    def fit(self, like: Any, progress: Progress, weights: Any = None, **settings: Any) -> Any:
-        estimator: Any = clone(like)
-        estimator.set_params(progress=progress, **settings)
-        # The report reads `within_budget_` instead, and of the saved model alone.
-        with warnings.catch_warnings(action="ignore", category=BudgetWarning):
-            estimator.fit(sample_weight=weights, **self.arguments())
-        return estimator.set_params(progress=False)
+def _fitted(like: Any, arguments: dict[str, Any], **settings: Any) -> Any:
+    estimator: Any = clone(like)
+    # The report reads `within_budget_` instead, and of the saved model alone.
+    with warnings.catch_warnings(action="ignore", category=BudgetWarning):
+        return estimator.set_params(**settings).fit(**arguments).set_params(progress=False)
 
 
 def _audits(
-    data: _Data, features: tuple[Feature, ...], tuned: Any, plain_gamma: float, stage: Stage
+    model: TableModel, rows: pd.DataFrame, roles: Roles, plain_gamma: float, stage: Stage
 ) -> tuple[dict[str, Audit], list[str]]:
     """Held-out rows get no weight, which keeps every shape, so that nothing compiles again."""
-    subjects = data.arguments()["groups"]
-    codes = None if subjects is None else pd.factorize(subjects, sort=True)[0]
-    held = assign(len(data.x), 4, codes, seed=1) == 0
-    if codes is not None and len(np.unique(codes[held])) < 3:
+    subjects = (
+        pd.factorize(rows[roles.subject[0]].to_numpy(), sort=True)[0] if roles.subject else None
+    )
+    held, tuned = assign(len(rows), 4, subjects, seed=1) == 0, model.estimator
+    if subjects is not None and len(np.unique(subjects[held])) < 3:
         return {}, ["No audit: a quarter of the rows holds fewer than three subjects."]
     # Nor may they shape the scaling, the imputation or the landmarks.
-    refitted = [each.fitted(data.rows.loc[~held, each.name]) for each in features]
-    data, solver = dataclasses.replace(data, x=encode(refitted, data.rows)), tuned.solver
-    if solver is not None:
-        solver = Nystrom(solver.points(data.x[~held]))
+    x = encode([each.fitted(rows.loc[~held, each.name]) for each in model.features], rows)
+    solver = tuned.solver and Nystrom(tuned.solver.points(x[~held]))
+    training = arguments(x, rows, roles) | {"sample_weight": 1.0 * ~held}
     settings = {
         "Before": {"gammas": [plain_gamma], "max_leakage": None, "keeps": np.ones_like(KEEPS)},
         "After": {"gammas": [tuned.gamma_]},
@@ -122,9 +115,9 @@ def _audits(
     audits = {}
     for name, setting in settings.items():
         progress = stage(f"Auditing {name.lower()} removal, with {held.sum():,} rows held out")
-        estimator = data.fit(tuned, progress, 1.0 * ~held, solver=solver, **setting)
+        estimator = _fitted(tuned, training, solver=solver, progress=progress, **setting)
         try:
-            audits[name] = estimator.audit(**data.take(held).arguments())
+            audits[name] = estimator.audit(**arguments(x[held], rows.loc[held], roles))
         except ValueError as error:
             return {}, [f"No audit: {error}."]
     return audits, audits["After"].notes()
@@ -135,7 +128,7 @@ def _plain_gamma(tuned: Any) -> float:
     return float(results["gamma"][np.where(results["keep"] == 1, results["loss"], np.inf).argmin()])
 
 
-def check(table: Typed, roles: Roles) -> None:
+def check(table: ParsedTable, roles: Roles) -> None:
     """Refuse a table that cannot be fitted."""
     rows, target = table.values, roles.target[0]
     distinct = dict(rows.nunique().items())
@@ -149,11 +142,8 @@ def check(table: Typed, roles: Roles) -> None:
     if table.kinds[target] == "categories" and distinct[target] > min(MOST_CLASSES, len(rows) / 2):
         raise ValueError(f"the target {target!r} has {distinct[target]:,} classes, too many to fit")
     for name in roles.remove_group:
-        if distinct[name] > len(rows) / 2:
-            raise ValueError(
-                f"column {name!r} has {distinct[name]:,} groups in {len(rows):,} rows. "
-                "If it holds measurements, use --remove-number"
-            )
+        column, most = f"column {name!r}", len(rows) / 2
+        refuse_identifiers(column, distinct[name], len(rows), most, "use --remove-number")
     for name in roles.subject:
         if distinct[name] < FEWEST_SUBJECTS:
             raise ValueError(

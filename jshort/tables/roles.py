@@ -35,7 +35,7 @@ class Roles:
 
 
 @dataclasses.dataclass(frozen=True)
-class Typed:
+class ParsedTable:
     """A table's columns as values, less those that play no part."""
 
     values: pd.DataFrame
@@ -71,7 +71,7 @@ def require(table: pd.DataFrame, names: Iterable[str]) -> None:
         raise ValueError(f"the table has no column {absent[0]!r}. {hint}")
 
 
-def typed(table: pd.DataFrame, roles: Roles) -> Typed:
+def typed(table: pd.DataFrame, roles: Roles) -> ParsedTable:
     require(table, (name for names in vars(roles).values() for name in names))
     values, kinds, features, account = {}, {}, [], []
     for name in map(str, table.columns):
@@ -90,10 +90,10 @@ def typed(table: pd.DataFrame, roles: Roles) -> Typed:
         use += ", preserved" * ("preserve" in flags)
         account.append((name, use, columns.describe(values[name], kinds[name])))
     told = pd.DataFrame(account, columns=["Column", "Use", "Read as"])
-    return Typed(pd.DataFrame(values), kinds, features, told)
+    return ParsedTable(pd.DataFrame(values), kinds, features, told)
 
 
-def usable_rows(table: Typed, roles: Roles, missing: str | None, say: Say) -> pd.DataFrame:
+def usable_rows(table: ParsedTable, roles: Roles, missing: str | None, say: Say) -> pd.DataFrame:
     """Only features are ever imputed. A row that lacks anything else is dropped."""
     rows = table.values
     imputed = [n for n in table.features if missing == "impute" and n not in roles.preserve]

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 from jshort.sklearn import AdaptedKernelRidge
 from tests.cli.conftest import error_of, jshort_command
-from tests.estimators.test_adapted import FEW, FEW_Y, NEW, PAIR, X, Y, frame
+from tests.sklearn.test_adapted import FEW, FEW_Y, NEW, PAIR, X, Y, frame
 
 FIT = ["fit", "table.csv", "--target", "assay", "--out", "model"]
 PAIRS = ["--pairs", "before.csv", "after.csv"]

@@ -13,7 +13,7 @@ import pytest
 
 import jshort
 from jshort.sklearn import ShortedKernelRidgeClassifierCV
-from jshort.sklearn.predictors import Classifier
+from jshort.sklearn.estimator import Classifier
 from tests.cli.conftest import error_of, jshort_command
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "cli.md").read_text(encoding="utf-8")
@@ -99,7 +99,7 @@ def test_fit_tells_the_columns_the_solver_and_a_leak_that_falls(example):
 def test_the_audit_is_of_whole_subjects_that_had_no_weight(loans, monkeypatch):
     calls, fit, audit = [], ShortedKernelRidgeClassifierCV.fit, Classifier.audit
 
-    def spy_on_fit(self, X, y, sample_weight, **more):
+    def spy_on_fit(self, X, y, sample_weight=None, **more):
         if sample_weight is not None:
             np.testing.assert_allclose(X[sample_weight > 0, :2].mean(axis=0), 0, atol=1e-12)
             calls.append(set(more["groups"][sample_weight > 0]))

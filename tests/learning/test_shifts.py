@@ -1,6 +1,7 @@
 """Graded pairs, pooling and the learned ridge, against fits that really leave each row out."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 import scipy.optimize
@@ -14,9 +15,10 @@ from jshort.learning import search
 from jshort.learning.held_out import HeldOut, checked_loss
 from jshort.learning.job import Job
 from jshort.learning.judges import LeftOut
-from jshort.learning.refitting import NewFit
+from jshort.learning.refitting import Refit
 from jshort.learning.removal import Keep
-from jshort.ridge.task import Task
+from jshort.ridge.method import Method
+from jshort.solvers.data import Data
 from tests import reference as ref
 from tests.learning.test_strengths import X_VAL, Y_VAL, X, Y, error
 
@@ -146,9 +148,11 @@ def test_pairs_of_a_smooth_kernel_can_be_removed_entirely():
 def test_the_gradient_of_the_unlabelled_loss_in_the_kernel_matches_finite_differences():
     (x, _, y), (a, b, _) = instruments(5, 14), instruments(5, 6, seed=1)
     network = jax.tree_util.Partial(lambda w, x: jax.nn.tanh(x @ w), x[:5, :3] / 3)
-    task = Task.checked(kernels.FeatureMap(network), x, y, subspaces.pairs(a, b), 0.5, True, None)
-    rows, train = HeldOut.training(task, checked_loss(None, y, y)), {"strengths", "kernel", "ridge"}
-    objective = NewFit(Job(task, rows, None, Keep(0.0), LeftOut, frozenset(train), False))
+    method, data = Method(kernels.FeatureMap(network)), Data.checked(x, y, subspaces.pairs(a, b))
+    rows, train = HeldOut.training(data, checked_loss(None, y, y)), {"strengths", "kernel", "ridge"}
+    objective = Refit(
+        Job(method, data, jnp.array(0.5), rows, None, Keep(0.0), LeftOut, frozenset(train), False)
+    )
     check_grads(jax.jit(lambda p: objective(p, 0)[0]), (objective.initial(),), 1, ["rev"], eps=1e-6)
 
 
@@ -182,7 +186,7 @@ def test_a_default_call_in_float32_finds_a_ridge_that_only_float64_can_reach(tra
 def test_where_float64_is_no_way_out_the_user_is_told(float32):
     first, _, y = spectra(0)
     kernel = kernels.FeatureMap(lambda x: x[:, ::6])
-    with pytest.warns(RuntimeWarning, match="near the least that float32 can reach"):
+    with pytest.warns(RuntimeWarning, match="the least ridge that float32 can reach"):
         assert jshort.learn(kernel, first[:40], y[:40], None).limited
 
 

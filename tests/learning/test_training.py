@@ -16,7 +16,8 @@ from jshort.learning.job import Job
 from jshort.learning.judges import Apart
 from jshort.learning.refitting import refit_for
 from jshort.learning.removal import Keep
-from jshort.ridge.task import Task
+from jshort.ridge.method import Method
+from jshort.solvers.data import Data
 from tests import reference as ref
 from tests.learning.test_strengths import AS_GIVEN, CANDIDATES, X_VAL, Y_VAL, X, Y, error, shortcut
 
@@ -38,11 +39,11 @@ def test_gradients_of_each_trainable_part_match_finite_differences_under_jit_and
     kernel, train
 ):
     x, y, _, new = ref.table(n=20)
-    task = Task.checked(kernel, x, y, subspaces.groups(np.arange(20) % 3), 0.5, True, None)
-    rows = HeldOut.checked("validation", task, (new, new[:, 0]), None)
-    objective = refit_for(
-        Job(task, rows, None, Keep(jnp.array(0.2)), Apart, frozenset(train), False)
-    )
+    data = Data.checked(x, y, subspaces.groups(np.arange(20) % 3))
+    rows = HeldOut.checked("validation", data, (new, new[:, 0]), None)
+    ridge, keep = jnp.array(0.5), Keep(jnp.array(0.2))
+    job = Job(Method(kernel), data, ridge, rows, None, keep, Apart, frozenset(train), False)
+    objective = refit_for(job)
     two = jax.tree.map(lambda a: jnp.stack([a, a + 0.1]), objective.initial())
     check_grads(jax.jit(jax.vmap(lambda p: objective(p, 0)[0])), (two,), 1, ["rev"], eps=1e-6)
 
@@ -132,6 +133,7 @@ def test_divergence_is_reported_and_the_best_finite_result_kept():
 def test_learning_works_under_vmap_and_compiles_once_for_new_values():
     traces = []
 
+    @jax.tree_util.Partial
     def loss(predictions, targets):
         traces.append(1)
         return (predictions - targets) ** 2

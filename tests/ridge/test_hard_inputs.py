@@ -4,13 +4,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
 import jshort
 from jshort import kernels, subspaces
 from tests import reference as ref
+
+pytestmark = pytest.mark.usefixtures("optimised")
 
 X, Y, Z, NEW = ref.table()
 both_spaces = pytest.mark.parametrize(
@@ -23,16 +24,6 @@ both_precisions = pytest.mark.parametrize(
 
 def predict(kernel, subspace, x=X, y=Y, new=NEW, dtype=np.float64, **options):
     return jshort.fit(kernel, x.astype(dtype), y.astype(dtype), subspace, **options).predict(new)
-
-
-@both_spaces
-@both_precisions
-def test_redundant_nuisance_columns_and_their_units_change_nothing(kernel, dtype, atol):
-    levels = ref.one_hot(np.arange(60) % 3)
-    lean = np.column_stack([Z[:, 0], levels[:, 1:]])
-    padded = np.column_stack([1e9 * Z[:, 0], levels * 1e-9, Z[:, 0] + 50, np.full(60, 0.1)])
-    expected = predict(kernel, subspaces.covariates(lean))
-    assert_allclose(predict(kernel, subspaces.covariates(padded), dtype=dtype), expected, atol=atol)
 
 
 @both_spaces
@@ -80,11 +71,6 @@ def test_degenerate_problems_give_finite_fits(kernel):
     assert_allclose(predict(kernel, subspaces.covariates(Z[:1]), X[:1], Y[:1]), Y[0], atol=1e-9)
 
 
-@both_spaces
-def test_pairs_that_do_not_move_remove_nothing(kernel):
-    assert_allclose(predict(kernel, subspaces.pairs(NEW, NEW, 6)), predict(kernel, None), atol=1e-9)
-
-
 @pytest.mark.parametrize("ridge", [1e-8, 1e-6, 1e-5])
 def test_a_failed_factorisation_names_the_ridge_and_the_precision(ridge, float32):
     with pytest.raises(jshort.NumericalError, match=r"ridge=1e-0\d.*float32"):
@@ -115,7 +101,6 @@ def fit(**changes):
 BAD = {
     "x contains NaN in row 7, column 2": lambda: fit(x=with_nan(X, (7, 2))),
     "y contains NaN in row 3": lambda: fit(y=with_nan(Y, 3)),
-    "z contains NaN in row 5, column 1": lambda: subspaces.covariates(with_nan(Z, (5, 1))),
     "x contains an infinite value in row 0": lambda: fit().predict(np.full((1, 4), np.inf)),
     "x has 60 rows, but y has 59": lambda: fit(y=Y[1:]),
     "x has 60 rows, but the subspace's z has 59": lambda: fit(subspace=subspaces.covariates(Z[1:])),
@@ -133,11 +118,6 @@ BAD = {
     "needs explicit features": lambda: fit(subspace=subspaces.directions(np.ones(4))),
     "training rows had shape": lambda: fit().predict(NEW[:, :3]),
     "sample_weight must be 0 or more": lambda: fit(sample_weight=-np.ones(60)),
-    "missing label in row 1": lambda: subspaces.groups(pd.Series(["a", None], dtype="string")),
-    "missing label in row 2": lambda: subspaces.groups(["a", "b", np.nan]),
-    "3 in row 1, which is not among the levels": lambda: subspaces.groups([0, 3], levels=3),
-    "only 15 pairs": lambda: subspaces.pairs(NEW, NEW, 16),
-    "given holds integers": lambda: subspaces.covariates(Z, given=np.arange(60)),
     "core must satisfy 0 ≤ A ≤ I, but has the eigenvalue 2": lambda: jshort.prepare(
         kernels.RBF(1.0), X, Y, subspaces.covariates(Z)
     ).solve(2 * np.eye(2)),
@@ -155,19 +135,6 @@ def test_a_direction_too_faint_for_float32_is_an_error_not_a_leak(float32):
     x = (X[:, :3] + 2 * np.eye(3)[labels]) * [1, 1, 1e5]
     with pytest.raises(jshort.NumericalError, match="too faint"):
         jshort.fit(kernels.Linear(), x, x[:, 0] - x[:, 1], subspaces.groups(labels))
-
-
-def test_a_timestamp_is_a_nuisance_like_any_other_in_float32(float32):
-    kernel, stamps = kernels.RBF(1.5), 1.7e9 + 30 * Z[:, 0]
-    expected = ref.shorted_ridge(ref.rbf(1.5), X, Y, Z[:, 0], NEW)
-    assert_allclose(predict(kernel, subspaces.covariates(stamps)), expected, atol=1e-4)
-    assert_allclose(jshort.leakage(Y, stamps), ref.adjusted_r2(Y, Z[:, 0]), atol=1e-5)
-
-
-@pytest.mark.parametrize("unit", [1e-25, 1e25])
-def test_a_nuisance_in_units_that_float32_cannot_square_is_still_removed(unit, float32):
-    expected = ref.shorted_ridge(ref.rbf(1.5), X, Y, Z, NEW)
-    assert_allclose(predict(kernels.RBF(1.5), subspaces.covariates(unit * Z)), expected, atol=1e-4)
 
 
 def test_features_that_float32_would_round_away_are_refused(float32):

@@ -15,7 +15,10 @@ ROWS = 1003
 X, Y, Z, NEW = ref.table(ROWS, 5)
 NUISANCE = subspaces.covariates(Z)
 
-pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("error::RuntimeWarning"),
+    pytest.mark.usefixtures("optimised"),
+]
 
 
 def test_overlapping_tiles_give_the_whole_gram_matrix():

@@ -1,4 +1,3 @@
-import jax
 import pytest
 
 import jshort
@@ -19,12 +18,3 @@ def reloaded(path):
         return loaded
 
     return through_a_file
-
-
-@pytest.fixture(scope="module")
-def unoptimised():
-    """These fits are tiny, so optimising their code takes far longer than running it."""
-    before = jax.config.read("jax_disable_most_optimizations")
-    jax.config.update("jax_disable_most_optimizations", True)
-    yield
-    jax.config.update("jax_disable_most_optimizations", before)

@@ -17,8 +17,6 @@ from jshort.sklearn import (
 )
 from tests.storage.examples import CLASSES, SITE, X, Y, assert_identical
 
-pytestmark = pytest.mark.usefixtures("unoptimised")
-
 FRAME = pd.DataFrame(X, columns=["a", "b", "é"]).assign(site=SITE)
 SHARED = {
     "nuisance_columns": ["site"],

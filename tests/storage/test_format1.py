@@ -17,8 +17,6 @@ from jax.tree_util import Partial
 import jshort
 from jshort.storage.records import RECORDS
 
-pytestmark = pytest.mark.usefixtures("unoptimised")
-
 FOLDER = Path(__file__).with_name("format1")
 EXPECTED = json.loads((FOLDER / "expected.json").read_text(encoding="utf-8"))
 X = np.array(EXPECTED["x"])

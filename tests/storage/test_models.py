@@ -17,8 +17,6 @@ from jshort.kernels.expansion import Expansion
 from tests.optional import flax_nnx
 from tests.storage.examples import SITE, X, Y, assert_identical
 
-pytestmark = pytest.mark.usefixtures("unoptimised")
-
 GROUPS, RBF = subspaces.groups(SITE), kernels.RBF(2.0)
 
 

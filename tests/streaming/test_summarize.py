@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 import jshort
 from jshort import kernels, solvers, subspaces
-from jshort._blocks import aligned_empty
+from jshort._workarounds.memory import aligned_empty
 from tests import reference as ref
 
 X, Y, Z, NEW = ref.table(n=700, d=6)

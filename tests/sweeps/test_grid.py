@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose
 
 import jshort
 from jshort import kernels, subspaces
-from jshort.operators.lapack import SMALL
-from jshort.sweeps.folds import make_folds
+from jshort._workarounds.batches import SMALL
+from jshort.sweeps.folds import make_folds, make_splits
 from tests import reference as ref
 
 X, Y, Z, NEW = ref.table(n=200)
@@ -31,9 +31,8 @@ def levelled(grid, setting):
     """The held-out predictions, less the mean of the targets that each was trained on."""
     _, predictions = grid.held_out(setting)
     folds = grid.plan.folds
-    trained = 1 - np.eye(len(Y)) if folds.train is None else folds.train
-    for rows, test, real in zip(trained, folds.test, folds.real, strict=True):
-        predictions[test[real]] -= np.average(Y, weights=rows)
+    for test, real in zip(folds.test, folds.real, strict=True):
+        predictions[test[real]] -= np.delete(Y, test[real]).mean()
     return predictions
 
 
@@ -80,11 +79,11 @@ def test_a_nuisance_that_is_the_target_leaves_nothing_to_leak():
 
 
 def test_folds_are_shuffled_even_and_keep_subjects_together():
-    folds = make_folds(5, 103)
+    folds = make_folds(make_splits(5, 103, None), 103, 103)
     assert sorted(folds.test[folds.real]) == list(range(103))
     assert set(folds.real.sum(1)) == {20, 21} and np.ptp(folds.test, axis=1).min() > 50
     subjects = np.repeat([f"s{i}" for i in range(25)], 4)
-    folds = make_folds(5, 100, subjects)
+    folds = make_folds(make_splits(5, 100, subjects), 100, 100)
     for train, test in zip(folds.train, folds.test, strict=True):
         assert train.sum() == 80 and not set(subjects[train > 0]) & set(subjects[test])
 

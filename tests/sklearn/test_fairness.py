@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from experiments import fairness
 from jshort.sklearn.tuned import ALPHAS
 from tests import reference
-from tests.estimators.tables import NEW, TRAIN
+from tests.sklearn.tables import NEW, TRAIN
 
 
 def test_the_peers_ridge_is_the_dense_one():

@@ -9,7 +9,7 @@ from jshort import sklearn as estimators
 from jshort import subspaces
 from jshort.sklearn import ShortedKernelRidge
 from tests import reference
-from tests.estimators.tables import NEW, TRAIN
+from tests.sklearn.tables import NEW, TRAIN
 
 X, Y, SITE = TRAIN
 NORTH, CODES = SITE == "north", np.arange(len(X)) % 3
@@ -123,5 +123,5 @@ def test_a_regressor_refers_labels_to_the_classifier(labels):
 
 
 def test_an_identifier_is_refused_as_a_nuisance():
-    with pytest.raises(ValueError, match="a nuisance group of its own"):
+    with pytest.raises(ValueError, match="the nuisance has 240 groups in 240 rows"):
         ShortedKernelRidge().fit(X, Y, nuisance=np.arange(len(X)).astype(str))

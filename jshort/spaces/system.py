@@ -10,7 +10,7 @@ from jax.tree_util import Partial
 from jshort._jax import eps, identity, precise
 from jshort.kernels.base import kronecker_product
 from jshort.operators import lapack
-from jshort.solvers.gram import Gram
+from jshort.spaces.gram import Gram
 
 Inverse = Callable[[Array], Array]
 """A pytree that applies (G + λI)⁻¹ to columns. It is never differentiated."""

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from jshort.sklearn import NuisanceEraser
 from tests import reference
-from tests.estimators.tables import NEW, TRAIN
+from tests.sklearn.tables import NEW, TRAIN
 
 MIX = np.random.default_rng(0).normal(size=(4, 4))
 X, SITE = TRAIN.x @ MIX + 3, TRAIN.site

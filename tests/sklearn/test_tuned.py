@@ -6,7 +6,7 @@ from sklearn.model_selection import GroupKFold, KFold
 
 from jshort.sklearn import BudgetWarning, ShortedKernelRidgeCV
 from tests import reference
-from tests.estimators.tables import NEW, TRAIN, rows
+from tests.sklearn.tables import NEW, TRAIN, rows
 
 X, Y, SITE = TRAIN
 RBF = reference.rbf(2.0)

@@ -8,7 +8,7 @@ from jaxtyping import Float, Int
 from jshort._blocks import block_rows, length, map_rows
 from jshort._pytree import pytree, static
 from jshort.kernels.base import Kernel, Rows, kronecker_product
-from jshort.solvers.limits import check_dense
+from jshort.spaces.limits import check_dense
 
 
 @pytree
@@ -31,7 +31,7 @@ class Unstored:
         singles = jax.tree.map(lambda a: a[:, None], self.rows)
         return jax.vmap(lambda row: self.kernel.gram(row, row).diagonal())(singles).ravel()
 
-    def take(self, index: Int[Array, " r"], axis: int) -> Float[Array, "r n"]:
+    def __getitem__(self, index: Int[Array, " r"]) -> Float[Array, "r n"]:
         p, chosen = self.kernel.outputs, jnp.arange(len(index))
         block = self.kernel.gram(jax.tree.map(lambda a: a[index // p], self.rows), self.rows)
         return block.reshape(len(index), p, -1)[chosen, index % p]
@@ -95,7 +95,7 @@ class Gram:
     def take(self, index: Int[Array, " r"]) -> Float[Array, "r n"]:
         """Some of the rows of G."""
         p = 1 if self.coupling is None else len(self.coupling)
-        left = self.matrix.take(index // p, axis=0)
+        left = self.matrix[index // p]
         if self.scale is not None:
             left *= self.scale[index // p, None] * self.scale[None]
         if self.coupling is None:

@@ -1,4 +1,7 @@
-"""Keep BLAS's threads from competing with XLA's."""
+"""Keep BLAS's threads from competing with XLA's. It can go when the two share one thread pool.
+
+The limit holds for the whole process while it lasts, so only drivers may set it.
+"""
 
 import contextlib
 import functools

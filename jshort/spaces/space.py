@@ -1,31 +1,18 @@
 """The feature space of one fit: all that subspaces and ridge regression know about a solver."""
 
 import abc
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
-import jax
 from jax import Array
 from jaxtyping import Bool, Float
 
 from jshort._jax import constant, namespace
-from jshort._pytree import pytree
+from jshort._pytree import pytree, static
 from jshort.kernels.base import Kernel, Rows
 from jshort.kernels.expansion import Expansion
 from jshort.operators.spectral import Spectrum
-from jshort.solvers.gram import Gram
-from jshort.solvers.system import Inverse, factorise
-
-
-@pytree
-class Sample:
-    """Training rows. A scalar kernel has p = 1 and t targets; a matrix-valued one has t = 1."""
-
-    x: Array
-    targets: Float[Array, "n p t"]
-    columns: Float[Array, "n c"]
-    """The numbers that subspaces attach to each row, such as a nuisance."""
-    weights: Float[Array, " n"] | None
+from jshort.spaces.gram import Gram
+from jshort.spaces.system import Inverse
 
 
 @pytree
@@ -37,21 +24,30 @@ class Vectors:
 
 
 @pytree
-class Span(Vectors):
-    """Vectors with what their inner products need: ⟨vᵢ, f⟩ is `values[:, i] @ coef of f`."""
+class Span:
+    """The vectors of several parts, with what inner products need: ⟨vᵢ, f⟩ = valuesᵢ · f.coef."""
 
-    values: Float[Array, "m k"] = None  # pyright: ignore[reportAssignmentType]
+    vectors: Vectors
+    values: Float[Array, "m k"]
+    sizes: tuple[int, ...] = static()
     outside: Float[Array, "n k"] | None = None
-    """The share of `points` in the values at the training rows."""
+    """The share of the points in the values at the training rows."""
+    dropped: Float[Array, "m k"] | None = None
+    """In a basis, the values for the share of each nuisance column that was taken for rounding."""
 
-    def mix(self, matrix: Float[Array, "k j"]) -> "Span":
+    @property
+    def coef(self) -> Float[Array, "m k"]:
+        return self.vectors.coef
+
+    def mix(self, matrix: Float[Array, "k k"], dropped: Array | None = None) -> "Span":
+        vectors = Vectors(self.coef @ matrix, self.vectors.points)
         outside = None if self.outside is None else self.outside @ matrix
-        return Span(self.coef @ matrix, self.points, self.values @ matrix, outside)
+        return Span(vectors, self.values @ matrix, self.sizes, outside, dropped)
 
 
 @pytree
 class ColumnMoments:
-    """The weighted mean and the centred scatter of `Sample.columns`."""
+    """The weighted mean and the centred scatter of the numbers that a subspace has for each row."""
 
     weight: Float[Array, ""]
     mean: Float[Array, " c"]
@@ -108,12 +104,8 @@ class Space(abc.ABC):
         """
 
     @abc.abstractmethod
-    def join(self, parts: Sequence[Vectors]) -> Vectors:
-        """All the vectors side by side."""
-
-    @abc.abstractmethod
-    def span(self, vectors: Vectors) -> Span:
-        """Prepare joined vectors for inner products."""
+    def span(self, parts: Sequence[Vectors]) -> Span:
+        """All the vectors side by side, ready for inner products."""
 
     @abc.abstractmethod
     def spread(self) -> Array:
@@ -154,45 +146,3 @@ class Space(abc.ABC):
     @abc.abstractmethod
     def smoothed(self) -> Array:
         """A matrix with the nonzero eigenvalues of the Gram matrix that the ridge shrinks."""
-
-    @abc.abstractmethod
-    def reweighted(self, sample: Sample) -> "Space":
-        """The space for the same rows with other weights."""
-
-    @abc.abstractmethod
-    def share(self, basis: Span, least: Array, capacity: int) -> Callable[[Array], Inverse]:
-        """Do the work that all ridges from `least` up share, and give each the inverse for `fit`.
-
-        `capacity` is as for `lanczos`, and 0 asks for a factorisation at each ridge.
-        """
-
-    @abc.abstractmethod
-    def eigenvectors(self, sample: Sample) -> tuple[Float[Array, "n r"], Float[Array, " r"]]:
-        """Of the scaled rows' Gram matrix, with the eigenvalues. Those left out are zero."""
-
-
-class Solver(abc.ABC):
-    """Turns a kernel and its rows into a space, and solves in it."""
-
-    @abc.abstractmethod
-    def space(self, kernel: Kernel, sample: Sample, intercept: bool) -> Space: ...
-
-    def invert(self, space: Space, ridge: Array) -> Inverse:
-        """(G + λI)⁻¹, from a space and a ridge that are held constant."""
-        return factorise(space.gram, ridge)
-
-    def validate(self, x: Any) -> None:  # noqa: B027
-        """Raise if a setting is invalid for the training rows `x`."""
-
-    def through(self, encode: Callable[[Array], Array]) -> "Solver":
-        """The same solver for inputs that have been through `encode`."""
-        return self
-
-    def advice(self) -> str:
-        """The likeliest cause of a failed solve, to put before the general ones."""
-        return ""
-
-
-def feature_count(kernel: Kernel, x: Any, dtype: Any) -> int:
-    """d, for a kernel with explicit features."""
-    return jax.eval_shape(lambda k, rows: k.encode(rows, dtype), kernel, x[:1]).shape[-1]

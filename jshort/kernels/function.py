@@ -17,17 +17,21 @@ from jax.tree_util import Partial, all_leaves
 
 from jshort._jax import detached
 from jshort._pytree import pytree, static
-from jshort.kernels.opaque import Opaque
 
 WEIGHT, STATE, CONSTANT = range(3)
 
 
 @pytree
-class Encoder:
+class UserFunction:
     """A function, a `jax.tree_util.Partial`, or a Flax NNX or Equinox module, taken apart."""
 
     weights: list[Array]
     state: list[Array]
+    token: object = static()
+    """New for each wrapper of a plain function, which may read numbers that have since changed.
+
+    So no program that was compiled for an earlier wrapper can answer for this one.
+    """
     constants: tuple[Any, ...] = static()
     roles: tuple[int, ...] = static()
     structure: Any = static()
@@ -35,7 +39,7 @@ class Encoder:
     """Those in the structure, which JAX ignores when it compares two dataclasses."""
 
     @classmethod
-    def of(cls, fn: Any) -> "Encoder":
+    def of(cls, fn: Any) -> "UserFunction":
         if inspect.ismethod(fn) and (_is_flax(fn.__self__) or not all_leaves([fn.__self__])):
             fn = Partial(fn.__func__, fn.__self__)
         fn = _map_nodes(_Graph.of, _is_flax, fn)
@@ -45,10 +49,9 @@ class Encoder:
             [leaf for leaf, role in zip(leaves, roles, strict=True) if role == wanted]
             for wanted in (WEIGHT, STATE, CONSTANT)
         )
-        constants = [Opaque(leaf) if callable(leaf) else leaf for leaf in constants]
-        return cls(
-            *detached((weights, state)), tuple(constants), roles, structure, _classes(structure)
-        )
+        token = object() if all_leaves([fn]) else None
+        arrays = detached((weights, state))
+        return cls(*arrays, token, tuple(constants), roles, structure, _classes(structure))
 
     @property
     def module(self) -> Any:
@@ -57,8 +60,7 @@ class Encoder:
         A kernel must depend on its two rows alone, not on a batch or a key.
         """
         state = [jax.lax.stop_gradient(leaf) for leaf in self.state]
-        constants = (c.unchanged() if isinstance(c, Opaque) else c for c in self.constants)
-        sources = [iter(self.weights), iter(state), constants]
+        sources = [iter(self.weights), iter(state), iter(self.constants)]
         fn = self.structure.unflatten([next(sources[role]) for role in self.roles])
         if "equinox" in sys.modules:
             fn = sys.modules["equinox"].nn.inference_mode(fn)
@@ -70,6 +72,11 @@ class Encoder:
 
     def __call__(self, *inputs: Array) -> Array:
         return self.module(*inputs)
+
+
+def functions_in(tree: Any) -> list[UserFunction]:
+    leaves = jax.tree.leaves(tree, is_leaf=lambda node: isinstance(node, UserFunction))
+    return [leaf for leaf in leaves if isinstance(leaf, UserFunction)]
 
 
 @pytree

@@ -7,7 +7,7 @@ from sklearn.model_selection import KFold
 
 from jshort.sklearn import ShortedKernelRidgeClassifier, ShortedKernelRidgeClassifierCV
 from tests import reference
-from tests.estimators.tables import NEW, TRAIN, rows
+from tests.sklearn.tables import NEW, TRAIN, rows
 
 X, Y, SITE = TRAIN
 NORTH = SITE == "north"

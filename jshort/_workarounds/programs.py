@@ -2,6 +2,7 @@
 
 On a CPU each program takes up to hundreds of memory mappings, and Linux allows a process 65,530 by
 default. JAX keeps a program for every shape, so a hundred shapes of table would use them up.
+This can go when XLA packs its programs into fewer mappings, or JAX evicts them by itself.
 """
 
 import functools

@@ -1,8 +1,9 @@
-"""What the fixed and the tuned estimators share: reading the rows, predicting and auditing."""
+"""What the kernel ridge estimators share: reading the rows, predicting and auditing."""
 
 import abc
-from collections.abc import Callable
-from typing import Any, Self
+import contextlib
+from collections.abc import Iterator
+from typing import Any
 
 import jax
 import numpy as np
@@ -18,13 +19,12 @@ from jshort._jax import on_host
 from jshort.ridge.model import Model
 from jshort.sklearn.auditing import Audit, audit
 from jshort.sklearn.columns import NuisanceEstimator
-from jshort.sklearn.training import Training
 from jshort.subspaces.nuisance import Groups
-from jshort.subspaces.reading import factorize
+from jshort.subspaces.reading import factorize, refuse_identifiers
 from jshort.sweeps.grid import Grid, Setting
 
 
-class Predictor(NuisanceEstimator, abc.ABC):
+class KernelEstimator(NuisanceEstimator, abc.ABC):
     model_: Model
 
     @abc.abstractmethod
@@ -35,58 +35,42 @@ class Predictor(NuisanceEstimator, abc.ABC):
     def _more_targets(self, name: str, y: Any) -> np.ndarray:
         """The same for further rows, once `_targets` has seen the training rows'."""
 
-    @abc.abstractmethod
-    def _needs_nuisance_unless(self) -> str | None:
-        """The setting that would do without a nuisance, or None if it is set."""
-
-    def _calibrate(self, training: Training, grid: Grid, setting: Setting) -> None:
+    def _calibrate(self, rows: dict[str, Any], grid: Grid, setting: Setting) -> None:
         """Learn from a setting's held-out predictions."""
 
-    def _fit(
-        self,
-        train: Callable[[Training], Model],
-        X: Any,
-        y: Any,
-        sample_weight: Any,
-        nuisance: Any,
-        given: Any,
-        groups: Any,
-    ) -> Self:
+    @contextlib.contextmanager
+    def _fitting(self) -> Iterator[None]:
+        with self._all_or_nothing(), jax.enable_x64(True):
+            yield
+            # As NumPy arrays, which need nothing of JAX's options or devices.
+            self.model_ = on_host(self.model_)
+
+    def _rows(
+        self, X: Any, y: Any, sample_weight: Any, nuisance: Any, given: Any, unless: str | None
+    ) -> dict[str, Any]:
+        """As the arguments of `fit`, `sweep` and `learn`. `unless` is as for `_read`."""
         if y is None:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
             )
-        with self._all_or_nothing(), jax.enable_x64(True):
-            model = train(self._training(X, y, sample_weight, nuisance, given, groups))
-            # As NumPy arrays, which need nothing of JAX's options or devices.
-            self.model_ = on_host(model)
-        return self
-
-    def _training(
-        self, X: Any, y: Any, sample_weight: Any, nuisance: Any, given: Any, groups: Any
-    ) -> Training:
         fewest = 2 if hasattr(self, "cv") or hasattr(self, "pool") else 1
-        x, subspace = self._read(
-            X, nuisance, given, self._needs_nuisance_unless(), ensure_min_samples=fewest
-        )
+        x, subspace = self._read(X, nuisance, given, unless, ensure_min_samples=fewest)
         x, targets = check.rows("X", x), self._targets(y)
         for part in () if subspace is None else subspace.parts:
-            if isinstance(part, Groups) and part.size >= len(x) == len(np.unique(part.data)) > 2:
-                raise ValueError(
-                    "every row is in a nuisance group of its own, so removing the groups would "
-                    "leave nothing. If the values are measurements, pass them as floats"
-                )
+            if isinstance(part, Groups):
+                count, most = len(np.unique(part.data)), max(len(x) - 1, 2)
+                refuse_identifiers("the nuisance", count, len(x), most, "pass them as floats")
         weights = np.asarray(1.0 if sample_weight is None else sample_weight)
         weights = check.weights(np.full(len(x), weights) if weights.ndim == 0 else weights)
         check.same_length(X=x, y=targets, sample_weight=weights)
-        return Training(x, targets, subspace, weights.astype(float), np.asarray(y), groups)
+        return {"x": x, "y": targets, "subspace": subspace, "sample_weight": weights.astype(float)}
 
     def _scores(self, X: Any) -> np.ndarray:
         check_is_fitted(self, "model_")
         return np.array(self.model_.predict(check.rows("X", self._features(X))))
 
 
-class Regressor(MultiOutputMixin, RegressorMixin, Predictor):
+class Regressor(MultiOutputMixin, RegressorMixin, KernelEstimator):
     def predict(self, X: Any) -> np.ndarray:
         """Predictions for new rows. They need no nuisance."""
         return self._scores(X)
@@ -108,7 +92,7 @@ class Regressor(MultiOutputMixin, RegressorMixin, Predictor):
         return np.asarray(check.rows(name, array, (1, 2)), float)
 
 
-class Classifier(ClassifierMixin, Predictor):
+class Classifier(ClassifierMixin, KernelEstimator):
     """Regresses on one-hot classes. A logistic fit to the held-out scores gives probabilities."""
 
     classes_: np.ndarray
@@ -121,6 +105,7 @@ class Classifier(ClassifierMixin, Predictor):
         return logits[:, 0] if len(self.classes_) == 2 else logits
 
     def predict_proba(self, X: Any) -> np.ndarray:
+        """A column for each of `classes_`."""
         logits = self.decision_function(X)
         if logits.ndim == 1:
             return scipy.special.expit(np.column_stack([-logits, logits]))
@@ -156,17 +141,16 @@ class Classifier(ClassifierMixin, Predictor):
         one_hot = (codes[:, None] == np.arange(len(self.classes_))).astype(float)
         return one_hot[:, 1:] if len(self.classes_) == 2 else one_hot
 
-    def _calibrate(self, training: Training, grid: Grid, setting: Setting) -> None:
-        rows, scores = grid.held_out(setting)
-        # Leave-one-out predicts the padding too.
-        rows, scores = rows[rows < len(training.x)], scores[rows < len(training.x)]
-        weights, classes = training.weights[rows], np.arange(len(self.classes_))
-        codes = np.searchsorted(self.classes_, training.labels.ravel()[rows])
+    def _calibrate(self, rows: dict[str, Any], grid: Grid, setting: Setting) -> None:
+        tested, scores = grid.held_out(setting)
+        y, weights = rows["y"][tested], rows["sample_weight"][tested]
+        classes = np.arange(len(self.classes_))
+        codes = y[:, 0].astype(int) if len(classes) == 2 else y.argmax(axis=1)
         mean = np.average(scores, axis=0, weights=weights)
         spread = np.sqrt(np.average((scores - mean) ** 2, axis=0, weights=weights).mean())
         # Useless scores look slightly wrong out of fold, where a class that is common in the test
         # rows is rare in the others. They must give the classes' shares, not a reversed ranking.
-        if np.average((scores - mean) * training.y[rows], axis=0, weights=weights).sum() < 1e-9:
+        if np.average((scores - mean) * y, axis=0, weights=weights).sum() < 1e-9:
             spread = np.inf
         # One faint row of each class at the mean covers a class that no test fold holds.
         logistic = LogisticRegression(solver="newton-cg", tol=1e-10, max_iter=500).fit(

@@ -15,7 +15,7 @@ from sklearn.preprocessing import StandardScaler
 from jshort import solvers
 from jshort.sklearn import ShortedKernelRidge
 from tests import reference
-from tests.estimators.tables import NEW, TRAIN
+from tests.sklearn.tables import NEW, TRAIN
 
 X, Y, SITE = TRAIN
 Z = reference.one_hot(SITE)

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from jshort import kernels
 from jshort.sklearn import NuisanceEraser, ShortedKernelRidge
-from tests.estimators.tables import NEW, TRAIN
+from tests.sklearn.tables import NEW, TRAIN
 
 
 @pytest.mark.parametrize(

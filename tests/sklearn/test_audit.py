@@ -7,7 +7,7 @@ from sklearn.metrics import confusion_matrix
 from jshort.sklearn import NuisanceEraser, ShortedKernelRidge, ShortedKernelRidgeClassifier, audit
 from jshort.sklearn.interval import interval
 from tests import reference
-from tests.estimators.tables import NEW, TRAIN
+from tests.sklearn.tables import NEW, TRAIN
 
 X, Y, SITE = TRAIN
 NORTH = SITE == "north"
