@@ -99,11 +99,12 @@ def fitted(method: Method, data: Data, ridge: Any, keep: Any) -> Model:
 def padded(method: Method, data: Data) -> tuple[Method, Data]:
     """The same fit on one of a few numbers of rows, so that near sizes share a compilation.
 
-    Rounding is judged by the average row, which padding dilutes. Only float64 has room for that.
+    Rows without weights have a faster program, and are left alone. So are those in float32:
+    rounding is judged by the average row, which padding dilutes.
     """
     size, solver = bucket(len(data), 256), method.solver
     most = min(MOST_PADDED, getattr(solver, "max_rows", MOST_PADDED)) // method.kernel.outputs
-    if data.dtype != np.float64 or size > most:
+    if data.weights is None or data.dtype != np.float64 or size > most:
         return method, data
     if isinstance(solver, Nystrom):  # landmarks must come from the real rows
         method = method.replace(solver=Nystrom(solver.points(data.x)))
