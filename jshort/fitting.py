@@ -16,10 +16,7 @@ from jshort._workarounds.threads import blas_for
 from jshort.kernels.base import Kernel
 from jshort.ridge.method import Method, checked_ridge
 from jshort.ridge.model import Model
-from jshort.ridge.plain import (
-    model_for,
-    plain_fit,
-)
+from jshort.ridge.plain import model_for, plain_fit
 from jshort.ridge.problem import Problem
 from jshort.solvers.base import Solver
 from jshort.solvers.data import Data

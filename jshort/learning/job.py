@@ -17,6 +17,8 @@ from jshort.solvers.data import Data
 from jshort.subspaces.base import Subspace
 
 REMOVING = frozenset({"strengths", "effects"})
+REFITTING = frozenset({"directions", "ridge", "kernel"})
+"""Training any of these changes the large solve."""
 TRAINABLE = ("strengths", "effects", "directions", "ridge", "kernel")
 
 
@@ -38,7 +40,7 @@ class Job:
 
     @property
     def cautious(self) -> bool:
-        """Whether a prior holds the settings back. With a ridge and no pooling, none does."""
+        """Whether a prior holds the settings back. If not, the loss alone is descended."""
         return self.search or self.judge is not Apart
 
     @property

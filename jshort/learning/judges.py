@@ -21,9 +21,7 @@ from jshort.learning.held_out import HeldOut
 from jshort.learning.penalty import Columns, Penalty
 from jshort.operators import lapack
 from jshort.operators.spectral import Spectrum, inverse_root
-from jshort.ridge.plain import (
-    training_rows,
-)
+from jshort.ridge.plain import training_rows
 from jshort.ridge.problem import Problem
 from jshort.spaces.space import Space
 from jshort.spaces.system import Inverse, tolerance

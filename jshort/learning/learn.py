@@ -27,9 +27,7 @@ from jshort.learning.result import Result, result_of
 from jshort.learning.solving import solve
 from jshort.losses import Loss, RowBound
 from jshort.ridge.method import Method, checked_ridge
-from jshort.ridge.plain import (
-    failure,
-)
+from jshort.ridge.plain import failure
 from jshort.solvers.base import Solver
 from jshort.solvers.data import Data
 from jshort.subspaces.base import Subspace
@@ -142,14 +140,15 @@ def learn(
         encodes = frozen.would_repeat(job)
         descent = Descent(job.data.dtype, *settings)
         solution = solve(frozen.encode_once(job) if encodes else job, descent, batches)
-        return result_of(job, solution, encodes), solution[2].step, solution[3]
+        _, _, state, floored = solution
+        return result_of(job, solution, encodes), state.step, floored
 
     result, ran, floored = learned(job)
     if is_traced(result):
         return _with_losses(result, lambda a: jnp.where(jnp.arange(steps) < ran, a, jnp.nan))
     # A TPU has no float64, and an encoder may hold float32 weights that we cannot reach.
-    fixed = job.data.dtype != np.float32 or functions_in(kernel) or jax.default_backend() == "tpu"
-    if fixed or not floored:
+    stuck = job.data.dtype != np.float32 or functions_in(kernel) or jax.default_backend() == "tpu"
+    if stuck or not floored:
         return _reported(result, ran, floored)
     with jax.enable_x64(True):
         result = _reported(*learned(job_for(np.asarray(y, np.float64), narrow=True)))

@@ -1,5 +1,6 @@
 """The loss as a function of the removal and the pooling weight, for one factorised problem."""
 
+import dataclasses
 from typing import Any
 
 import jax.numpy as jnp
@@ -15,9 +16,7 @@ from jshort.learning.judges import Apart, Judge, LeftOut, Pooled, Uncertainty, V
 from jshort.learning.penalty import Columns, Penalty
 from jshort.learning.removal import Keep, Removal
 from jshort.ridge.model import Model
-from jshort.ridge.plain import (
-    mixture,
-)
+from jshort.ridge.plain import mixture
 from jshort.ridge.problem import Problem
 
 FULL = 3.0
@@ -101,6 +100,10 @@ class Objective:
         predictions = self.at_stop @ mixture(verdict.correction)
         score = self.job.stop.measure(predictions.reshape(-1, *self.problem.output_shape))
         return cost, (loss, score)
+
+    def at_weight(self, others: Parameters, log_weight: Array, step: Array) -> Any:
+        """As a function of the log-weight alone."""
+        return self(dataclasses.replace(others, log_weight=log_weight), step)
 
     def removal(self, params: Parameters) -> Removal | Keep:
         return self.job.removal if params.removal is None else params.removal

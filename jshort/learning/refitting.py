@@ -10,7 +10,7 @@ from jax.lax import stop_gradient
 from jshort._blocks import spread_rows
 from jshort._jax import compiled, program, safe_rsqrt
 from jshort._pytree import pytree, static
-from jshort.learning.job import Job
+from jshort.learning.job import REFITTING, Job
 from jshort.learning.judges import LeftOut
 from jshort.learning.objective import Objective, Parameters
 from jshort.operators.spectral import projector
@@ -105,7 +105,7 @@ class NewDirections(Refit):
 
 
 def refit_for(job: Job) -> Refit:
-    changing = job.train & {"ridge", "directions", "kernel"}
+    changing = job.train & REFITTING
     if changing <= {"ridge"}:
         return NewRidge.of(job)
     return NewDirections.of(job) if changing == {"directions"} else Refit(job)

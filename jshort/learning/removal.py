@@ -28,10 +28,7 @@ from jshort.operators.recursion import Trajectory, recurse
 from jshort.operators.spectral import rounding
 from jshort.ridge.model import Model
 from jshort.ridge.path import Path, path_of
-from jshort.ridge.plain import (
-    failure,
-    model_for,
-)
+from jshort.ridge.plain import failure, model_for
 from jshort.ridge.problem import Problem
 
 

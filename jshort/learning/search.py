@@ -29,7 +29,7 @@ from jshort.solvers.dual import Dual
 
 MOST_ROWS, MOST_VALIDATION = 1200, 256
 """A Gram matrix of more rows, and more validation rows, are sampled for the search."""
-PATIENCE = 5
+TRIAL_PATIENCE = 5
 """The search needs each ridge's least loss only roughly."""
 TRAINING_SHARPNESS = 7.0
 """Beside validation rows, the training rows' own loss counts as much as 28 more of them would."""
@@ -47,8 +47,8 @@ def search(job: Job, descent: Descent) -> tuple[Objective, Bool[Array, ""]]:
     at = functools.partial(_at, refit, loss=checked_loss(None, job.data.y, job.data.y))
 
     def trial(ridge: Array) -> tuple[Array, Array, Array]:
-        objective, start, plain_loss, plain_errors = at(ridge)
-        return descent.run(objective, start, PATIENCE).least, plain_loss, plain_errors
+        objective, start, plain_loss, errors = at(ridge)
+        return descent.run(objective, start, TRIAL_PATIENCE).least, plain_loss, errors
 
     with jax.debug_nans(False):  # the least ridges are expected to fail
         if in_transform(job, ridges):

@@ -5,12 +5,11 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax import Array
 from jax.tree_util import Partial
 
 from jshort._workarounds.threads import blas_for
 from jshort.fitting import prepared
-from jshort.learning.job import Job
+from jshort.learning.job import REFITTING, Job
 from jshort.learning.judges import Apart, Pooled
 from jshort.learning.loop import Descent, State
 from jshort.learning.objective import Objective, Parameters, initial
@@ -29,7 +28,7 @@ def solve(job: Job, descent: Descent, batches: tuple[Any, int] | None = None) ->
         objective, floored = search(job, descent.default()) if job.search else (None, False)
         if objective is not None:
             job = job.replace(ridge=objective.problem.ridge)
-        if job.train & {"ridge", "directions", "kernel"}:
+        if job.train & REFITTING:
             return jax.block_until_ready((*_refitting(job, descent, batches), floored))
         if objective is None and job.judge is Apart:
             objective = Objective.of(job, prepared(job.method, job.data, job.ridge))
@@ -51,10 +50,6 @@ def _refitting(
     if job.judge is not Pooled:
         return refit.objective(state.best), state.best, state
     objective = refit.for_job(job.replace(stop=None)).objective(state.best)
-    by_weight = Partial(_at_weight, objective, state.best)
+    by_weight = Partial(Objective.at_weight, objective, state.best)
     log_weight = descent.default().run(by_weight, np.zeros((), descent.dtype), PATIENCE).best
     return objective, dataclasses.replace(state.best, log_weight=log_weight), state
-
-
-def _at_weight(objective: Objective, others: Parameters, log_weight: Array, step: Array) -> Any:
-    return objective(dataclasses.replace(others, log_weight=log_weight), step)

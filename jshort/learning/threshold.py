@@ -13,10 +13,7 @@ from jshort.learning.held_out import HeldOut
 from jshort.losses import Loss, squared_error
 from jshort.operators.spectral import Spectrum, rounding
 from jshort.ridge.model import Model
-from jshort.ridge.plain import (
-    failure,
-    training_rows,
-)
+from jshort.ridge.plain import failure, training_rows
 from jshort.ridge.problem import Problem
 
 

@@ -10,14 +10,7 @@ from jshort import _checks as check
 from jshort._jax import compiled, eps, safe_rsqrt
 from jshort.operators.effects import orthonormalize
 from jshort.operators.leading import leading_eigenvectors
-from jshort.operators.recursion import (
-    Trajectory,
-    columns,
-    recurse,
-    start,
-    task_operator,
-    vetted,
-)
+from jshort.operators.recursion import Trajectory, columns, recurse, start, task_operator, vetted
 from jshort.operators.spectral import Matrix, Spectrum, is_positive, not_positive, root, rounding
 
 

@@ -12,13 +12,7 @@ from jshort.diagnostics.dimension import VarianceBound, bounds, traces
 from jshort.kernels.base import Kernel
 from jshort.operators.recursion import Trajectory, squared_norms
 from jshort.ridge.model import Model
-from jshort.ridge.plain import (
-    PlainFit,
-    failure,
-    model_for,
-    plain_fit,
-    training_rows,
-)
+from jshort.ridge.plain import PlainFit, failure, model_for, plain_fit, training_rows
 from jshort.ridge.reduced import Gain
 from jshort.ridge.shorted import Shorted
 from jshort.solvers.data import Data

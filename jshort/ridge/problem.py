@@ -13,13 +13,7 @@ from jshort.operators.effects import is_effect, not_effect
 from jshort.operators.recursion import Trajectory, follow
 from jshort.ridge.model import Model
 from jshort.ridge.path import Path, path_of
-from jshort.ridge.plain import (
-    PlainFit,
-    failure,
-    mixture,
-    model_for,
-    training_rows,
-)
+from jshort.ridge.plain import PlainFit, failure, mixture, model_for, training_rows
 
 
 @pytree

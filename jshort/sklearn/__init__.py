@@ -4,11 +4,7 @@ from jshort.sklearn.adapted import AdaptedKernelRidge, AdaptedKernelRidgeClassif
 from jshort.sklearn.auditing import Audit, audit
 from jshort.sklearn.eraser import NuisanceEraser
 from jshort.sklearn.fixed import ShortedKernelRidge, ShortedKernelRidgeClassifier
-from jshort.sklearn.tuned import (
-    BudgetWarning,
-    ShortedKernelRidgeClassifierCV,
-    ShortedKernelRidgeCV,
-)
+from jshort.sklearn.tuned import BudgetWarning, ShortedKernelRidgeClassifierCV, ShortedKernelRidgeCV
 
 __all__ = [
     "AdaptedKernelRidge",

@@ -107,7 +107,8 @@ class ShortedKernelRidgeCV(Regressor, _Tuned):
 
     Attributes:
         alpha_, gamma_, keep_: The chosen setting.
-        loss_, leakage_, gap_: Its held-out mean squared error, leakage and worst group gap.
+        loss_, leakage_, gap_: Its held-out mean squared error, leakage and worst group gap. The
+            leakage is a `Grid`'s `levelled`.
         within_budget_: Whether it met the budget.
         cv_results_: Columns with the same for every setting, ready for `pandas.DataFrame`.
     """

@@ -15,10 +15,7 @@ from jshort._jax import compiled, is_key, own_precision, program
 from jshort._pytree import pytree, static
 from jshort.ridge.basis import orthonormal_basis
 from jshort.ridge.method import Method, checked_ridge
-from jshort.ridge.plain import (
-    failure,
-    reduce,
-)
+from jshort.ridge.plain import failure, reduce
 from jshort.ridge.problem import Problem
 from jshort.solvers.moments import Moments
 from jshort.solvers.primal import Features, Primal

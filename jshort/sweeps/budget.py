@@ -29,7 +29,7 @@ def allowed_gap(max_leakage: float) -> float:
 def choose(grid: Any, max_leakage: float | None) -> tuple[Any, bool]:
     """A grid's setting with the least loss within the budget, else the closest; and which it is."""
     if max_leakage is None:
-        return grid.best(), True
+        return grid[least(np.asarray(grid.loss), True)], True
     loss, leakage, forecast = map(np.asarray, (grid.loss, grid.levelled, grid.forecast))
     gap = 0 if grid.gap is None else np.asarray(grid.gap)
     if not (met := within(leakage, gap, max_leakage, allowed_gap(max_leakage))).any():

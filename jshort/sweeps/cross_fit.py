@@ -13,10 +13,7 @@ from jshort._jax import program, symmetric
 from jshort.diagnostics.leakage import NuisanceBasis
 from jshort.operators.spectral import Spectrum
 from jshort.ridge.model import Model
-from jshort.ridge.plain import (
-    mixture,
-    model_for,
-)
+from jshort.ridge.plain import mixture, model_for
 from jshort.ridge.problem import Problem
 from jshort.solvers.data import Data
 from jshort.spaces.space import root_weights

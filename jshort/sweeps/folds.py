@@ -3,6 +3,7 @@
 import heapq
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jaxtyping import Bool, Float, Int
@@ -26,7 +27,7 @@ class Folds:
     """Whether each fold trains on just the other folds' test rows."""
 
     def trained_sums(self, values: Float[Array, "n c"]) -> Float[Array, "folds c"]:
-        return self.train.astype(values.dtype) @ values
+        return jnp.asarray(self.train, values.dtype) @ values
 
 
 @pytree

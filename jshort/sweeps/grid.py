@@ -146,10 +146,10 @@ class Grid:
         ridges = np.full(chunks.ridges, setting.ridge, self.dtype)
         with own_mesh(plan.mesh):
             predictions = np.asarray(plan.held_out(jnp.asarray(ridges), chunks, lambda: None)[0])
-        pooled = np.asarray(plan.pooled(jnp.asarray(predictions[:, 0]))[0])[:, setting.position[2]]
+        joined = np.asarray(plan.joined(jnp.asarray(predictions[:, 0]))[0])[:, setting.position[2]]
         real, rows = np.ravel(plan.folds.real), np.ravel(plan.folds.test)
         order = np.flatnonzero(real)[np.argsort(rows[real], kind="stable")]
-        return rows[order], pooled[order].reshape(-1, *plan.data.output_shape)
+        return rows[order], joined[order].reshape(-1, *plan.data.output_shape)
 
     def _plan(self, setting: Setting) -> Plan:
         if not isinstance(setting, Setting):

@@ -67,15 +67,15 @@ class Plan:
         size, numbers = space.gram.shape[0], memory / data.dtype.itemsize / 2
         outputs, k = data.y.size // len(data), len(space.moments.mean) + 1
         cores = 2 if self.cores is None else len(self.cores) + 1
-        pooled, columns = folds * h * (cores * (outputs + k * self.cross_fit) + k), outputs + 2 * k
+        stored, columns = folds * h * (cores * (outputs + k * self.cross_fit) + k), outputs + 2 * k
         if isinstance(self.folds, LeaveOneOut):
-            return [Chunks(folds, devices * _even(-(-ridges // devices), numbers / pooled), 0)]
+            return [Chunks(folds, devices * _even(-(-ridges // devices), numbers / stored), 0)]
 
         def chunks(capacity: int) -> Chunks:
             at_once = _even(-(-folds // devices), numbers / (size * (capacity or 3 * size)))
             per_ridge = 8 * size * columns if capacity else 3 * size**2
             return Chunks(
-                devices * at_once, _even(ridges, numbers / (pooled + at_once * per_ridge)), capacity
+                devices * at_once, _even(ridges, numbers / (stored + at_once * per_ridge)), capacity
             )
 
         if isinstance(space, Primal):
@@ -116,7 +116,7 @@ class Plan:
         )
 
         def score(item: tuple[Array, Array]) -> Scores:
-            (predictions, step), ok = self.pooled(item[0]), item[1].all()
+            (predictions, step), ok = self.joined(item[0]), item[1].all()
             loss = poison(ok, shares @ jnp.mean((predictions - targets) ** 2, axis=2))
             leakage = levelled = gap = forecast = None
             if basis is not None:
@@ -136,7 +136,7 @@ class Plan:
         return jax.lax.map(score, jax.tree.map(lambda a: a.swapaxes(0, 1), held_out))
 
     @compiled()
-    def pooled(self, held_out: Array) -> tuple[Float[Array, "rows settings outputs"], Array | None]:
+    def joined(self, held_out: Array) -> tuple[Float[Array, "rows settings outputs"], Array | None]:
         """One ridge's predictions for every setting, and the cross-fitted step if there is one."""
         step = None
         if self.cross_fit:
