@@ -36,6 +36,8 @@ USES = {
     "tuned": lambda regressor: regressor.predict(X),
     "classifier": lambda classifier: classifier.predict_proba(FRAME),
     "fixed_classifier": lambda classifier: classifier.predict_proba(X),
+    "adapted": lambda regressor: regressor.predict(X),
+    "adapted_classifier": lambda classifier: classifier.predict_proba(X),
     "eraser": lambda e: e.partial_fit(X, nuisance=["west", "east"] * 2 + ["west"]).transform(X),
     "table": lambda model: model.predict(TABLE).probability_high,
 }
@@ -75,6 +77,6 @@ def test_counts_and_labels_survive():
     assert load("classifier").predict(FRAME).tolist() == EXPECTED["classes"]
 
 
-def test_these_files_hold_every_record_that_the_first_version_had():
+def test_these_files_hold_every_record():
     held = set().union(*(contents(path)[1] for path in FOLDER.glob("*.jshort")))
-    assert RECORDS.keys() - held == {"AdaptedKernelRidge", "AdaptedKernelRidgeClassifier"}
+    assert RECORDS.keys() == held
