@@ -111,7 +111,8 @@ def survives_cast(name: str, array: Any, dtype: Any) -> None:
         flat = array.reshape(len(array), -1)
         low, high = flat.min(axis=0).astype(float), flat.max(axis=0).astype(float)
         error, spread = np.finfo(dtype).eps * np.maximum(-low, high), high - low
-        if (lost := (spread > 0) & (error > 1e-3 * spread.max())).any():
+        varies = spread > 1e-5 * error  # by more than a float64's own rounding
+        if (lost := varies & (error > 1e-3 * spread)).any():
             raise ValueError(
                 f"column {lost.argmax()} of {name} is too far from zero for float32 to hold its "
                 "variation. Subtract its mean, or compute in float64 (`with jax.enable_x64():`)"

@@ -8,7 +8,7 @@ import pandas as pd
 
 from jshort.cli import findings
 from jshort.cli.terminal import say, show, stages
-from jshort.storage.files import replacing, save
+from jshort.storage.files import check_writable, replacing, save
 from jshort.tables.adapting import adapt, read_shift
 from jshort.tables.encoding import MOST_CATEGORIES
 from jshort.tables.fitting import check, fit
@@ -107,7 +107,4 @@ def _check_outputs(files: Files) -> None:
     if len({path.resolve() for path in outputs} - inputs) < len(outputs):
         raise ValueError("the table, --out and --report must be different files")
     for path in outputs:
-        if not path.parent.is_dir():
-            raise ValueError(f"cannot write {path}: there is no folder {path.parent}")
-        if path.exists() and not path.is_file():
-            raise ValueError(f"cannot write {path}: it is not an ordinary file")
+        check_writable(path)

@@ -125,6 +125,10 @@ def leakage(predictions: ArrayLike, z: Any, given: Any = None) -> Float[Array, "
     """
     values, nuisance = check.rows("predictions", predictions, (1, 2)), infer("z", z, given)
     check_rows("z", nuisance, predictions=values)
+    if isinstance(values, np.ndarray) and values.itemsize > check.float_type(values).itemsize:
+        # The origin does not matter, and float32 might round the variation around it away.
+        varies = np.ptp(values, axis=0) > 1e-12 * np.abs(values).max(axis=0)
+        values = (values - values.mean(axis=0)) * varies
     result = _leakage(check.floats(values)[0], nuisance)
     return check.require(result >= 0, result, lambda: too_few_rows(len(values)))
 

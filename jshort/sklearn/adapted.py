@@ -13,6 +13,7 @@ from jshort._jax import on_host
 from jshort.learning.learn import learn
 from jshort.losses import squared_error
 from jshort.sklearn.arguments import gammas_to_try, make_kernel
+from jshort.sklearn.columns import check_aligned
 from jshort.sklearn.estimator import Classifier, KernelEstimator, Regressor
 from jshort.subspaces.base import Subspace
 
@@ -106,11 +107,7 @@ class _Adapted(KernelEstimator):
             names = f"pairs[{i}][0]", f"pairs[{i}][1]"
             before, after = map(self._named, names, pair)
             check.same_length(**{names[0]: before, names[1]: after})
-            if _is_reordered(*pair):
-                raise ValueError(
-                    f"pairs[{i}] has the same index on both sides, in another order. Rows are "
-                    "matched by position, so pass after.loc[before.index], or reset the indexes"
-                )
+            check_aligned(**dict(zip(names, pair, strict=True)))
             found.append(subspaces.pairs(before, after))
         return found
 
@@ -129,12 +126,6 @@ class _Adapted(KernelEstimator):
 
 def _is_couple(value: Any) -> bool:
     return isinstance(value, tuple | list) and len(value) == 2
-
-
-def _is_reordered(before: Any, after: Any) -> bool:
-    if not (isinstance(before, pd.DataFrame) and isinstance(after, pd.DataFrame)):
-        return False
-    return not before.index.equals(after.index) and set(before.index) == set(after.index)
 
 
 def _calibration(columns: int, temperature: float) -> np.ndarray:

@@ -12,6 +12,7 @@ from jshort import _checks as check
 from jshort._jax import program
 from jshort.diagnostics.leakage import MEASURABLE, NuisanceBasis, too_few_rows
 from jshort.sklearn.breakdown import by_group, rates
+from jshort.sklearn.columns import check_aligned
 from jshort.sklearn.interval import interval
 from jshort.sklearn.probes import probe
 from jshort.subspaces.base import Subspace
@@ -105,6 +106,7 @@ def audit(
         classes: The labels that decisions may take. Of two, the second counts as selected.
         groups: A subject for each row. The interval and the probes then count subjects, not rows.
     """
+    check_aligned(values=values, nuisance=nuisance, given=given)
     values = np.asarray(check.rows("values", values, (1, 2)))
     subspace = infer("nuisance", nuisance, given)
     parts = nuisances(subspace)

@@ -1,6 +1,7 @@
 """Tell the features of a table from its nuisance columns."""
 
 import contextlib
+import itertools
 from collections.abc import Iterator
 from typing import Any, ClassVar
 
@@ -46,6 +47,7 @@ class NuisanceEstimator(BaseEstimator):
         **options: Any,
     ) -> tuple[np.ndarray, Subspace | None]:
         """The features and the nuisance. A missing one is an error if `unless` names a way out."""
+        check_aligned(X=X, nuisance=nuisance, given=given)
         if self.nuisance_columns is None:
             self.nuisance_positions_ = []
             features = self._validated(X, reset, options)
@@ -64,7 +66,8 @@ class NuisanceEstimator(BaseEstimator):
                 )
             return features, None
         subspace = infer("nuisance", nuisance, given)
-        check_rows("nuisance", subspace, X=features)
+        unsplit = "nuisance (a search cannot split a Subspace, so pass an array or a data frame)"
+        check_rows(unsplit if isinstance(nuisance, Subspace) else "nuisance", subspace, X=features)
         return features, subspace
 
     def _features(self, X: Any, **options: Any) -> np.ndarray:
@@ -108,10 +111,16 @@ class NuisanceEstimator(BaseEstimator):
 
     def _positions(self, X: Any) -> list[int]:
         names, positions = list(getattr(self, "feature_names_in_", [])), []
+        labels = list(getattr(X, "columns", []))
         for column in np.atleast_1d(np.array(self.nuisance_columns, dtype=object)):
             whole = isinstance(column, int | np.integer) and not isinstance(column, bool)
             if isinstance(column, str) and column in names:
                 positions.append(names.index(column))
+            elif whole and column in labels and labels.index(column) != column:
+                raise ValueError(
+                    f"nuisance_columns has {column}, which is ambiguous: the column of that label "
+                    f"is at position {labels.index(column)}. Use X.rename(columns=str) and a name"
+                )
             elif whole and -X.shape[1] <= column < X.shape[1]:
                 positions.append(int(column) % X.shape[1])
             else:
@@ -120,6 +129,17 @@ class NuisanceEstimator(BaseEstimator):
         if not positions:
             raise ValueError("nuisance_columns is empty; use None if there are none")
         return sorted(set(positions))
+
+
+def check_aligned(**tables: Any) -> None:
+    """Rows are paired by position, so the same pandas index in another order must be a mistake."""
+    indexes = [(k, v.index) for k, v in tables.items() if isinstance(v, pd.Series | pd.DataFrame)]
+    for (first, ours), (second, theirs) in itertools.combinations(indexes, 2):
+        if len(ours) == len(theirs) and not ours.equals(theirs) and set(ours) == set(theirs):
+            raise ValueError(
+                f"{second} has the index of {first} in another order, but rows are paired by "
+                f"position. Pass {second}.loc[{first}.index], or reset both indexes"
+            )
 
 
 # Our own check for NaN comes later, and names the row and the column.

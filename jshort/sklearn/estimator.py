@@ -18,7 +18,7 @@ from jshort import _checks as check
 from jshort._jax import on_host
 from jshort.ridge.model import Model
 from jshort.sklearn.auditing import Audit, audit
-from jshort.sklearn.columns import NuisanceEstimator
+from jshort.sklearn.columns import NuisanceEstimator, check_aligned
 from jshort.subspaces.nuisance import Groups
 from jshort.subspaces.reading import factorize, refuse_identifiers
 from jshort.sweeps.grid import Grid, Setting
@@ -65,6 +65,10 @@ class KernelEstimator(NuisanceEstimator, abc.ABC):
         check.same_length(X=x, y=targets, sample_weight=weights)
         return {"x": x, "y": targets, "subspace": subspace, "sample_weight": weights.astype(float)}
 
+    def _nuisance_of(self, X: Any, nuisance: Any, given: Any) -> Any:
+        check_aligned(X=X, nuisance=nuisance, given=given)
+        return self._nuisance_in(X) if nuisance is None else nuisance
+
     def _scores(self, X: Any) -> np.ndarray:
         check_is_fitted(self, "model_")
         return np.array(self.model_.predict(check.rows("X", self._features(X))))
@@ -78,7 +82,7 @@ class Regressor(MultiOutputMixin, RegressorMixin, KernelEstimator):
     def audit(self, X: Any, y: Any = None, nuisance: Any = None, **options: Any) -> Audit:
         """`jshort.sklearn.audit` of the predictions for rows that `fit` has not seen."""
         predictions = self.predict(X)
-        nuisance = self._nuisance_in(X) if nuisance is None else nuisance
+        nuisance = self._nuisance_of(X, nuisance, options.get("given"))
         return audit(predictions, nuisance, y=y, **options)
 
     def _targets(self, y: Any) -> np.ndarray:
@@ -119,7 +123,7 @@ class Classifier(ClassifierMixin, KernelEstimator):
     def audit(self, X: Any, y: Any = None, nuisance: Any = None, **options: Any) -> Audit:
         """`jshort.sklearn.audit` of the logits and decisions for rows that `fit` has not seen."""
         logits, decisions = self.decision_function(X), self.predict(X)
-        nuisance = self._nuisance_in(X) if nuisance is None else nuisance
+        nuisance = self._nuisance_of(X, nuisance, options.get("given"))
         return audit(logits, nuisance, y=y, decisions=decisions, classes=self.classes_, **options)
 
     def _targets(self, y: Any) -> np.ndarray:

@@ -30,7 +30,8 @@ class Data:
         x, y = check.rows("x", x), check.rows("y", y, (1, 2))
         weights = None if sample_weight is None else check.weights(sample_weight)
         check.same_length(x=x, y=y, sample_weight=weights)
-        return cls.of(x, check.cast(y, check.float_type(x, y)), subspace, weights)
+        check.survives_cast("y", y, dtype := check.float_type(x, y))
+        return cls.of(x, check.cast(y, dtype), subspace, weights)
 
     @classmethod
     def of(cls, x: Any, y: Any, subspace: Any, weights: Any = None) -> "Data":

@@ -112,6 +112,9 @@ def conjugate_gradients(
         step = scaled.T @ residual
         return i + 1, solution + directions @ step, residual - image @ step, scaled, image
 
+    # A gradient may be of any size, and its square might not fit in this precision.
+    peaks = jnp.abs(rhs).max(axis=0, keepdims=True)
+    rhs /= jnp.where(peaks > 0, peaks, 1)
     squares = jnp.sum(rhs**2, axis=0, keepdims=True)
     scale, none = safe_rsqrt(squares, squares != 0), 0 * rhs[:, : len(rhs)]
     _, solution, residual, _, _ = jax.lax.while_loop(
@@ -119,4 +122,4 @@ def conjugate_gradients(
         improve,
         (0, 0 * rhs, rhs * scale, none, none),
     )
-    return poison(error(residual) <= 1, solution * jnp.sqrt(squares))
+    return poison(error(residual) <= 1, solution * (jnp.sqrt(squares) * peaks))

@@ -70,16 +70,28 @@ def load(path: str | os.PathLike, like: Any = None) -> Any:
         ) from error
 
 
-@contextlib.contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A draft beside `path`, which takes its place only once it is complete and on disk."""
+def check_writable(path: Path) -> None:
+    """Raise unless `replacing` may write to `path`."""
     if not path.parent.is_dir():
         raise FileNotFoundError(f"cannot write {path}: there is no folder {path.parent}")
     target = path.resolve()
     if target.exists() and not target.is_file():
         raise FileExistsError(f"cannot write {path}: it exists, and is not an ordinary file")
+    if target.exists() and not (os.access(target, os.W_OK) and target.stat().st_mode & 0o222):
+        raise PermissionError(f"cannot write {path}: it is read-only")
+    if not os.access(target.parent, os.W_OK | os.X_OK):
+        raise PermissionError(f"cannot write {path}: its folder is not writable")
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A draft beside `path`, which takes its place only once it is complete and on disk."""
+    check_writable(path)
+    target = path.resolve()
     draft = target.with_name(f".jshort-{uuid.uuid4().hex}")
     try:
+        # The file that it replaces may be private.
+        draft.touch(0o600 if target.exists() else 0o666, exist_ok=False)
         yield draft
         with draft.open("rb+") as file:
             os.fsync(file.fileno())

@@ -1,7 +1,10 @@
 """From the user's numbers and labels to nuisance subspaces."""
 
+import datetime
+import decimal
+import math
 import reprlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import jax.numpy as jnp
@@ -14,6 +17,11 @@ from jshort.subspaces.base import Subspace, Union
 from jshort.subspaces.nuisance import Covariates, Groups, Levels, Scale, check_rows, nuisances
 
 MAX_LEVELS = 2000
+_QUANTITIES: dict[Any, Callable[[Any], float]] = {
+    decimal.Decimal: float,
+    datetime.datetime: lambda moment: moment.timestamp(),
+    datetime.timedelta: lambda duration: duration.total_seconds(),
+}
 
 
 def covariates(
@@ -81,8 +89,7 @@ def _infer_column(name: str, value: Any, given: Any) -> Subspace:
         array = np.array(array.tolist())
     if _is_categorical(value):
         return _groups(name, array, given, None, None)
-    if array.dtype.kind in "mM":
-        raise ValueError(f"{name} holds dates or durations; convert them to floats, or to text")
+    array = _quantities(array)
     if jnp.issubdtype(array.dtype, jnp.floating) or (is_traced(array) and array.dtype == bool):
         return _covariates(name, array, given, None)
     if jnp.issubdtype(array.dtype, jnp.integer) and (is_traced(array) or len(np.unique(array)) > 2):
@@ -92,6 +99,16 @@ def _infer_column(name: str, value: Any, given: Any) -> Subspace:
             "values.astype(float) or subspaces.covariates(values)"
         )
     return _groups(name, array, given, None, None)
+
+
+def _quantities(array: Any) -> Any:
+    """Decimals, times and durations as floats. Anything else is left as it is."""
+    if array.dtype.kind in "mM":
+        return (array - np.zeros((), array.dtype)) / np.ones((), array.dtype.str.replace("M", "m"))
+    for kind, number in _QUANTITIES.items() if array.dtype == object else ():
+        if all(isinstance(value, kind) for value in array.flat):
+            return np.array([math.nan if _is_missing(value) else number(value) for value in array])
+    return array
 
 
 def _covariates(name: str, z: Any, given: Any, outputs: Sequence[int] | None) -> Subspace:

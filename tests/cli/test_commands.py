@@ -182,3 +182,8 @@ def test_predict_refuses_what_is_not_a_table_model(loans):
     assert "no column names" in error_of("predict", "kernel", saved(loans))
     assert "not a jshort model" in error_of("predict", "table.csv", "model")
     assert "absent.csv: No such file" in error_of("predict", "model", "absent.csv")
+
+
+def test_an_output_that_cannot_be_written_is_found_before_the_table_is_read(loans):
+    Path("model").chmod(0o444)
+    assert "model: it is read-only" in error_of("fit", "absent.csv", *FLAGS, "--out=model")

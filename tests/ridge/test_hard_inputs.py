@@ -142,6 +142,14 @@ def test_features_that_float32_would_round_away_are_refused(float32):
         jshort.fit(kernels.RBF(60.0), 1.7e9 + 60 * X, Y, None)
 
 
+def test_each_column_and_the_target_are_judged_by_their_own_spread(float32):
+    with pytest.raises(ValueError, match="column 1 of x is too far from zero"):
+        jshort.fit(kernels.Linear(), X * [1e6, 1, 1, 1] + [0, 1e8, 0, 0], Y, None)
+    with pytest.raises(ValueError, match="column 0 of y is too far from zero"):
+        jshort.fit(kernels.Linear(), X, Y + 1e7, None)
+    assert_allclose(jshort.leakage(Y + 1e7, Z), ref.adjusted_r2(Y, Z), atol=1e-5)
+
+
 def test_what_was_made_in_float64_stays_so_outside_its_scope():
     data = kernels.RBF(1.5), X, Y, subspaces.covariates(Z)
     problem, grid = jshort.prepare(*data, 1e-6), jshort.sweep(*data, 1e-6, 0.0)

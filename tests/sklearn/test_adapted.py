@@ -75,7 +75,7 @@ def frame(rows):
         ({"pairs": [(frame(X), frame(X[1:]))]}, r"pairs\[0\]\[0\] has 60 rows, but .* has 59"),
         ({"pairs": [(frame(X), frame(X).iloc[:, ::-1])]}, r"in pairs\[0\]\[1\]: The feature names"),
         ({"pairs": [(frame(X * np.nan), frame(X))]}, r"pairs\[0\]\[0\] contains NaN in row 0"),
-        ({"pairs": [(frame(X), frame(X)[::-1])]}, "the same index on both sides, in another order"),
+        ({"pairs": [(frame(X), frame(X)[::-1])]}, "has the index of .* in another order"),
         ({"shifted": frame(FEW)}, "shifted must be a pair"),
         ({"shifted": (frame(FEW), ["High"] * 10)}, r"'High' in row 0, .* \['high', 'low'\]"),
         ({"shifted": (frame(FEW), ["high"] * 9)}, "shifted X has 10 rows, but shifted y has 9"),

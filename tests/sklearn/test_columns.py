@@ -1,5 +1,7 @@
 """How the nuisance reaches an estimator."""
 
+import decimal
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -125,3 +127,43 @@ def test_a_regressor_refers_labels_to_the_classifier(labels):
 def test_an_identifier_is_refused_as_a_nuisance():
     with pytest.raises(ValueError, match="the nuisance has 240 groups in 240 rows"):
         ShortedKernelRidge().fit(X, Y, nuisance=np.arange(len(X)).astype(str))
+
+
+def test_a_nuisance_with_the_index_in_another_order_is_refused():
+    table, shuffled = pd.DataFrame(X), pd.Series(SITE)[::-1]
+    model = ShortedKernelRidge().fit(table, Y, nuisance=shuffled.loc[table.index])
+    assert_allclose(model.predict(NEW.x), dense(NORTH), atol=1e-8)
+    for call in (
+        lambda: model.fit(table, Y, nuisance=shuffled),
+        lambda: model.audit(table, Y, shuffled),
+        lambda: estimators.audit(table, shuffled),
+        lambda: estimators.NuisanceEraser().fit(table, nuisance=shuffled),
+    ):
+        with pytest.raises(ValueError, match=r"nuisance has the index of \w+ in another order"):
+            call()
+
+
+def test_a_number_that_is_one_columns_label_and_anothers_position_is_refused():
+    with pytest.raises(ValueError, match="3, which is ambiguous"):
+        ShortedKernelRidge(nuisance_columns=3).fit(pd.DataFrame(X, columns=[0, 2, 3, 4]), Y)
+
+
+def test_a_subspace_that_a_search_did_not_split_says_what_to_pass():
+    with pytest.raises(ValueError, match="pass an array or a data frame"):
+        ShortedKernelRidge().fit(X[:100], Y[:100], nuisance=subspaces.groups(SITE))
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda days: [decimal.Decimal(int(day)) / 100 for day in days],
+        lambda days: pd.Series(pd.to_datetime(days, unit="D", utc=True)),
+        lambda days: pd.Series(pd.to_datetime(days, unit="D")),
+        lambda days: pd.Series(pd.to_timedelta(days, unit="D")),
+    ],
+    ids=["decimal", "aware", "naive", "duration"],
+)
+def test_decimals_times_and_durations_are_numbers(convert):
+    days = np.round(20_000 + 100 * X[:, 0])
+    model = ShortedKernelRidge().fit(X, Y, nuisance=convert(days))
+    assert_allclose(model.predict(NEW.x), dense(days), atol=1e-8)

@@ -127,3 +127,13 @@ def test_random_fourier_features_approximate_their_kernel(kernel):
 def test_a_fit_that_is_too_large_is_refused_before_it_allocates(rows, solver, message):
     with pytest.raises(ValueError, match=message):
         jshort.fit(KERNEL, np.zeros(rows), np.zeros(rows), None, solver=solver)
+
+
+def test_the_gradient_of_a_float32_iteration_is_proportional_to_the_loss(float32):
+    @jax.jit
+    @jax.grad
+    def slope(y, unit):
+        return unit * jshort.fit(KERNEL, X[:40], y, None, solver=solvers.CG()).predict(NEW).sum()
+
+    for unit in (1e-25, 1e-20, 1e20):
+        assert_allclose(slope(Y[:40], unit) / unit, slope(Y[:40], 1.0), atol=1e-4)

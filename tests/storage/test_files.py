@@ -147,3 +147,15 @@ def test_any_layout_of_an_array_survives(reloaded):
 
 def test_a_random_key_survives(reloaded):
     assert reloaded(solvers.Nystrom(5, jax.random.key(3))).key == jax.random.key(3)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs permission bits")
+def test_a_draft_is_private_and_a_read_only_file_is_left_alone(path, saved):
+    path.chmod(0o640)
+    with files.replacing(path) as draft:
+        draft.write_bytes(saved)
+        assert draft.stat().st_mode & 0o777 & ~0o640 == 0
+    path.chmod(0o444)
+    with pytest.raises(PermissionError, match="it is read-only"):
+        jshort.save(path, kernels.Linear())
+    assert path.read_bytes() == saved
