@@ -112,11 +112,8 @@ class Pooled:
 
     @classmethod
     def of(cls, problem: Problem, columns: Columns, rows: HeldOut, sigma: Uncertainty) -> "Pooled":
-        data, (plain, g), (m, p, r) = (
-            training_rows(problem),
-            _values(problem, rows.x),
-            sigma.values.shape,
-        )
+        data, (m, p, r) = training_rows(problem), sigma.values.shape
+        plain, g = _values(problem, rows.x)
         matrix, targets = sigma.values.reshape(-1, r), rows.targets(data)
         if sigma.mix is None:
             values, turn = lapack.eigh(symmetric(matrix))

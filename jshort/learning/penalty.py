@@ -4,8 +4,7 @@ Every removal has the form μ = L (N + LᵀWL)⁻¹ Lᵀb. Here L = VR, where th
 has one block for each part, so that VᵀWV and Vᵀb are computed once for all steps.
 """
 
-import itertools
-
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -73,5 +72,5 @@ class Penalty:
 
 
 def _times(matrix: Array, blocks: list[Array], sizes: tuple[int, ...]) -> Array:
-    pieces = jnp.split(matrix, list(itertools.accumulate(sizes))[:-1], axis=-1)
+    pieces = jax.lax.split(matrix, sizes, axis=matrix.ndim - 1)
     return jnp.concatenate(list(map(jnp.dot, pieces, blocks)), axis=-1)

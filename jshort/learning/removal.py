@@ -93,12 +93,13 @@ class Removal:
     @compiled()
     def remaining(self, problem: Problem) -> Float[Array, " parts"]:
         """The weight that each part's effect leaves: 1 − strength, averaged over its directions."""
-        flat, shares = self._flat(problem), []
+        flat, penalties, shares = self._flat(problem), self._penalties(problem), []
+        root_odds = dict(zip(flat, self._root_odds(problem), strict=True)) if flat else {}
         for j, basis in enumerate(problem.parts):
             if j in flat:
-                left = self._root_of_remaining(self._root_odds(problem)[flat.index(j)])
+                left = self._root_of_remaining(root_odds[j])
             else:
-                left = _root_of_core(basis.T @ self._penalties(problem)[j])
+                left = _root_of_core(basis.T @ penalties[j])
             size = basis.shape[1]
             shares.append(_mean(jnp.sum(left[:size] ** 2, axis=1), _is_real(basis), empty=1))
         return jnp.stack(shares)

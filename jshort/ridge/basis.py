@@ -1,6 +1,6 @@
 """An orthonormal basis of the subspace, in which the core is written."""
 
-import itertools
+from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
@@ -38,9 +38,9 @@ class Layout:
     graded: tuple[bool, ...] = static()
     """`Part.graded`, for each part."""
 
-    def own_vectors(self) -> list[Array]:
+    def own_vectors(self) -> Sequence[Array]:
         """`vectors`, part by part."""
-        return jnp.split(self.vectors, list(itertools.accumulate(self.sizes))[:-1], axis=1)
+        return jax.lax.split(self.vectors, self.sizes, axis=1)
 
 
 Basis = tuple[Span, Layout]
@@ -68,11 +68,11 @@ def orthonormal_basis(space: Space, subspace: Subspace, span: Span | None = None
     inner, spectrum = span.values.T @ span.coef, space.spectrum(span)
     frame = spectrum.vectors
     null = projector(inner, spectrum, spectrum.values == 0) @ frame
-    coordinates, ends = root(inner, spectrum), list(itertools.accumulate(sizes))
+    coordinates = root(inner, spectrum)
     blocks = jnp.stack(
         [
             jnp.pad(block, ((0, 0), (0, max(sizes) - block.shape[1])))
-            for block in jnp.split(coordinates, ends[:-1], axis=1)
+            for block in jax.lax.split(coordinates, sizes, axis=1)
         ]
     )
     floors = eps(inner) ** 0.5 * jnp.linalg.norm(stop_gradient(blocks), axis=1).max(axis=1)

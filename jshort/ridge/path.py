@@ -11,8 +11,9 @@ from jshort._pytree import pytree
 from jshort.diagnostics.dimension import VarianceBound, bounds, traces
 from jshort.kernels.base import Kernel
 from jshort.operators.recursion import Trajectory, squared_norms
+from jshort.ridge.basis import orthonormal_basis
 from jshort.ridge.model import Model
-from jshort.ridge.plain import PlainFit, failure, model_for, plain_fit, training_rows
+from jshort.ridge.plain import PlainFit, failure, model_for, reduce, training_rows
 from jshort.ridge.reduced import Gain
 from jshort.ridge.shorted import Shorted
 from jshort.solvers.data import Data
@@ -122,11 +123,13 @@ class Path:
         t, p = self.problem.reduced.b.shape[1], method.kernel.outputs
         g = self.problem.functions.columns(slice(t, None)).evaluate(data.x)
         as_targets = Data.of(data.x, g.reshape(len(g), -1), None, data.weights)
-        fitted = plain_fit(method, as_targets, ridge).functions.columns(slice(-p)).evaluate(data.x)
+        space = method.space(as_targets)
+        basis, inverse = orthonormal_basis(space, as_targets.subspace), method.invert(space, ridge)
+        fitted = reduce(space, basis, ridge, inverse)[0].columns(slice(-p)).evaluate(data.x)
         inner, through = (
             jnp.einsum("n,npi,npj->ij", data.row_weights(), g, v) for v in (g, fitted)
         )
-        trace, squared_trace, _, _ = traces(method.space(as_targets).smoothed(), ridge)
+        trace, squared_trace, _, _ = traces(space.smoothed(), ridge)
         intercepts = p * method.intercept
         lost, crossed = (self.gains @ matrix[None] / ridge for matrix in (inner, through))
         return (

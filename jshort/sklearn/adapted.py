@@ -78,7 +78,7 @@ class _Adapted(KernelEstimator):
                 "rows. For a plain fit at this alpha, use ShortedKernelRidge(keep=1)"
             )
         options = {
-            "subspace": sum(parts[1:], parts[0]) if parts else None,
+            "subspace": sum(parts) if parts else None,
             "validation": None if shifted is None else self._shifted(shifted),
             "ridge": None if self.alpha is None else check.positive("alpha", self.alpha),
             "loss": None if isinstance(self, Classifier) else squared_error,

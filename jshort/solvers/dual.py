@@ -3,7 +3,6 @@
 Weights enter as a scaling: with rows √wᵢ φ(xᵢ) and targets √wᵢ yᵢ the problem is unweighted.
 """
 
-import itertools
 from collections.abc import Sequence
 
 import jax
@@ -176,8 +175,8 @@ class Dual(Space):
         solution, residual = solve(self.gram, ridge, inverse, rhs)
         # The worst prediction is off by about three times the residual.
         ok = jnp.all(3 * _norms(residual) <= tolerance(rhs) * _norms(rhs))
-        ends = list(itertools.accumulate(side.shape[1] for side in sides.values()))
-        solved = dict(zip(sides, jnp.split(solution, ends[:-1], axis=1), strict=True))
+        widths = [side.shape[1] for side in sides.values()]
+        solved = dict(zip(sides, jax.lax.split(solution, widths, axis=1), strict=True))
 
         coef = jnp.hstack([solved["y"], ridge * solved["alpha"] - solved.get("outside", 0)])
         offset = jnp.zeros((p, coef.shape[1]), coef.dtype)

@@ -62,12 +62,8 @@ def _spaces(whole: Any, data: Data, folds: Folds) -> Callable[[Array], Space]:
     """
     weights, intercept = data.row_weights(), whole.intercept
     if isinstance(whole, Dual):
-        shared = (
-            whole.kernel,
-            whole.rows,
-            whole.origin,
-            Gram(whole.gram.matrix, whole.gram.coupling),
-        )
+        unweighted = Gram(whole.gram.matrix, whole.gram.coupling)
+        shared = whole.kernel, whole.rows, whole.origin, unweighted
         return lambda counts: Dual.over(*shared, data.replace(weights=counts * weights), intercept)
     features, x, values = whole.features, data.x, data.values()
     if not folds.partition:

@@ -141,10 +141,8 @@ class Plan:
         step = None
         if self.cross_fit:
             y = self.fitted_data().y
-            z, means = (
-                y[:, self.data.y[0].size :][self.folds.test],
-                self._fold_means(y)[:, None, None],
-            )
+            z = y[:, self.data.y[0].size :][self.folds.test]
+            means = self._fold_means(y)[:, None, None]
             held_out, step = cross_fit.corrected(held_out - means, z, self._weights())
             held_out += means[..., : held_out.shape[-1]]
         plain, others = jnp.split(held_out.reshape(-1, *held_out.shape[2:]), [1], axis=1)
