@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # Further requirements, such as PIN="jax==0.10.1 jaxlib==0.10.1".
 PIN ?=
 
-.PHONY: demo test experiment benchmark gpu api
+.PHONY: demo test minimum experiment benchmark gpu api
 
 demo: $(VENV)/.has-jshort
 	$(BIN)/jshort demo
@@ -16,6 +16,12 @@ test: $(VENV)/.has-dev
 	$(BIN)/lint-imports
 	OMP_NUM_THREADS=1 XLA_FLAGS=--xla_cpu_parallel_codegen_split_count=1 \
 		$(BIN)/pytest -n auto --maxprocesses 8 --dist loadfile
+
+# One fit of each interface, on the least version of every dependency that pyproject.toml declares.
+minimum:
+	$(MAKE) .venv-minimum/.has-jshort VENV=.venv-minimum \
+		PIN="pytest hypothesis $(shell sed -En '/^dependencies/,/^]/s/^ *"([a-z-]+)>=([0-9.]+).*/\1==\2/p' pyproject.toml)"
+	.venv-minimum/bin/pytest tests/test_interfaces.py
 
 experiment: $(VENV)/.has-experiments $(if $(findstring reviews,$(CONFIG)),$(VENV)/.has-embeddings)
 	$(BIN)/python -m experiments $(CONFIG)

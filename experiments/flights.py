@@ -68,7 +68,7 @@ def _choices(grid: jshort.Grid, max_leakage: float) -> dict[str, jshort.Setting]
     loss, keeps = np.asarray(grid.loss), np.asarray(grid.keeps)
     return {
         "plain": grid.least(np.where(keeps == 1, loss, np.inf)),
-        "budgeted": grid.best(max_leakage),
+        "budgeted": grid.best(max_leakage, max_gap=1),
         "shorted": grid.least(np.where(keeps == 0, loss, np.inf)),
     }
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jshort._jax import is_traced, namespace
+from jshort._jax import is_traced, namespace, on_cpu
 
 
 def length(rows: Any) -> int:
@@ -18,7 +18,7 @@ def length(rows: Any) -> int:
 
 def block_rows(width: int) -> int:
     """How many rows of `width` numbers to take at once: a CPU's cache, or enough to fill a GPU."""
-    entries, most = (2**20, 2**12) if jax.default_backend() == "cpu" else (2**26, 2**15)
+    entries, most = (2**20, 2**12) if on_cpu() else (2**26, 2**15)
     return min(max(2 ** (entries // max(width, 1)).bit_length() // 2, 32), most)
 
 
@@ -87,3 +87,13 @@ def spread_rows(n: int, count: int, key: Array | None = None) -> Any:
     if key is None:
         return np.random.default_rng(0).integers(edges[:-1], edges[1:]).astype(np.int32)
     return jax.random.randint(key, (count,), edges[:-1], edges[1:], jnp.int32)
+
+
+def stand_ins(counted: np.ndarray) -> np.ndarray:
+    """Each row's own index if it is counted, and otherwise that of some row that is."""
+    rows, others = (
+        np.arange(len(counted)),
+        np.random.default_rng(0).permutation(counted.nonzero()[0]),
+    )
+    rows[~counted] = np.resize(others, len(rows) - len(others))
+    return rows

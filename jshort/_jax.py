@@ -15,6 +15,7 @@ from jax.sharding import Mesh
 
 from jshort._workarounds import programs
 from jshort._workarounds.compiler import FASTER_COMPILATION
+from jshort._workarounds.meshes import on_the_mesh
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -44,12 +45,17 @@ def compiled(*static_names: str, **options: Any) -> Callable[[Callable[P, T]], C
 
     def decorate(fn: Callable[P, T]) -> Callable[P, T]:
         @functools.wraps(fn)
+        def placed(*args: P.args, **kwargs: P.kwargs) -> T:
+            args, kwargs = on_the_mesh((args, kwargs))
+            return fn(*args, **kwargs)
+
+        @functools.wraps(fn)
         def call(*args: P.args, **kwargs: P.kwargs) -> T:
             leaves, structure = jax.tree.flatten((args, kwargs))
             # A structure's hash tells apart the users' dataclasses that its equality does not.
             key = call, hash(structure)
             if (jitted := programs.held.get(key)) is None:
-                traced = programs.making_room(precise(fn))
+                traced = programs.making_room(precise(placed))
                 jitted = jax.jit(traced, static_argnames=static_names, **options)
                 programs.held[key] = jitted
             if jax.enable_x64.value or is_traced(leaves):
@@ -100,6 +106,16 @@ def is_traced(*trees: Any) -> bool:
 def in_transform(*trees: Any) -> bool:
     """`is_traced`, or under a `jit` that stages even the work on constants."""
     return is_traced(*trees, jax.device_put(0))
+
+
+def device() -> Any:
+    """Where new arrays go, which `jax.default_device` may have moved off the default backend."""
+    chosen = jax.config.jax_default_device  # pyright: ignore[reportAttributeAccessIssue]
+    return jax.local_devices(backend=chosen)[0] if isinstance(chosen, str | None) else chosen
+
+
+def on_cpu() -> bool:
+    return device().platform == "cpu"
 
 
 def namespace(*trees: Any) -> Any:
@@ -163,7 +179,8 @@ def symmetric(matrix: Array) -> Array:
 
 def poison(ok: Array, array: Array) -> Array:
     """NaN in place of a failed result. A product, so that its gradient is NaN too."""
-    return array * jnp.where(ok, 1, jnp.nan).astype(array.dtype)
+    # JAX 0.10 cannot choose between two constants along an axis that is sharded explicitly.
+    return array * jnp.where(ok, jnp.asarray(ok, array.dtype), jnp.nan)
 
 
 def safe_rsqrt(value: Array, where: Array) -> Array:

@@ -141,7 +141,9 @@ def worst_group(labels: ArrayLike, loss: Loss | None = None, levels: int | None 
     By default `loss` is the one that `learn` would use for the targets. With `levels`, the labels
     are integer codes below it, and may be traced.
     """
-    return RowBound(groups(labels, levels=levels), loss and as_pytree(loss), Partial(_worst_group))
+    return RowBound(
+        groups(labels, levels=levels).unnamed(), loss and as_pytree(loss), Partial(_worst_group)
+    )
 
 
 def leakage_penalty(

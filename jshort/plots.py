@@ -118,6 +118,6 @@ def tradeoff(results: Any, chosen: Any = None, ax: Axes | None = None) -> Axes:
     ax.set_xscale("symlog", linthresh=1e-3)
     ax.xaxis.set_major_formatter("{x:g}")
     ax.set(xlim=(-2e-4, 1), ylim=(low - 0.1 * margin, high + 0.5 * margin))
-    ax.set(xlabel="Held-out leakage (adjusted R²)", ylabel="Held-out mean squared error")
+    ax.set(xlabel="Leakage to expect on new rows (R²)", ylabel="Held-out mean squared error")
     ax.legend(frameon=False)
     return ax

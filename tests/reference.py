@@ -128,3 +128,16 @@ def table(n=60, d=4, seed=0, outputs=None):
     z = x[:, :2] @ [[1.0, 0.3], [0.2, 1.0]] + 0.5 * rng.normal(size=(n + 15, 2))
     y = np.sin(x @ rng.normal(size=(d, outputs or 1)) / d**0.5) + z[:, :1] + 2
     return x[:n], (y if outputs else y[:, 0])[:n], z[:n], x[n:]
+
+
+def expected_leakage(values, z, keep, given=None):
+    """What held-out values say of new rows: R², plus or less its sampling error, by `keep`."""
+    design = np.column_stack([np.ones(len(z)), *([] if given is None else [given])])
+    left, z = (a - design @ np.linalg.lstsq(design, a)[0] for a in (values.reshape(len(z), -1), z))
+    z = z.reshape(len(z), -1)
+    hat, total = z @ np.linalg.pinv(z, 1e-9), np.sum(left**2, axis=0)
+    errors, rank, freedom = (left - hat @ left) ** 2, np.trace(hat), len(z) - design.shape[1]
+    noise = np.maximum(freedom * hat.diagonal() @ errors, rank * errors.sum(0)) / (freedom - rank)
+    least = max((1 - keep) ** 2, rank**-0.5) * noise
+    figure = np.maximum(total - errors.sum(0) + (1 - 2 * keep) * noise, least)
+    return np.minimum(figure / total, 1).max()

@@ -14,6 +14,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.custom_batching import custom_vmap
 
+from jshort._workarounds.meshes import on_each_device
+
 SMALL = 12_000
 """The most rows × columns × columns in a piece. jaxlib spreads from 200,000 operations up."""
 
@@ -25,14 +27,22 @@ def in_pieces(fn: Callable[..., Any]) -> Callable[..., Any]:
     def call(*arrays: Array) -> Any:
         *batch, rows, columns = arrays[0].shape
         most = max(SMALL // (rows * columns * max(columns, arrays[-1].shape[-1])), 1)
-        if math.prod(batch) <= most or jax.default_backend() != "cpu":
+        if math.prod(batch) <= most:
             return fn(*arrays)
-        flat = [array.reshape(-1, *array.shape[-2:]) for array in arrays]
-        results = jax.lax.map(lambda piece: fn(*piece), flat, batch_size=most)
-        return jax.tree.map(lambda a: a.reshape(*batch, *a.shape[1:]), results)
+
+        def looped(*arrays: Array) -> Any:
+            flat = [array.reshape(-1, *array.shape[-2:]) for array in arrays]
+            results = jax.lax.map(lambda piece: fn(*piece), flat, batch_size=most)
+            return jax.tree.map(lambda a: a.reshape(*batch, *a.shape[1:]), results)
+
+        return jax.lax.platform_dependent(*arrays, cpu=looped, default=fn)
 
     @call.def_vmap
     def batched(size: int, is_batched: list[bool], *arrays: Array) -> tuple[Any, Any]:
+        results = on_each_device(whole, size, is_batched, arrays)
+        return results, jax.tree.map(lambda _: True, results)
+
+    def whole(size: int, is_batched: list[bool], *arrays: Array) -> Any:
         if is_batched[0]:
             shapes = [
                 a.shape if b else (size, *a.shape) for a, b in zip(arrays, is_batched, strict=True)
@@ -42,6 +52,6 @@ def in_pieces(fn: Callable[..., Any]) -> Callable[..., Any]:
             rhs = jnp.moveaxis(arrays[1], 0, -1)
             wide = call(arrays[0], rhs.reshape(*rhs.shape[:-2], -1))
             results = jnp.moveaxis(wide.reshape(rhs.shape), -1, 0)
-        return results, jax.tree.map(lambda _: True, results)
+        return results
 
     return call

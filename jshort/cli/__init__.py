@@ -73,9 +73,7 @@ def fit(
     ignore: Ignore = None,
     max_leakage: Annotated[
         float | None,
-        typer.Option(
-            min=0, max=1, metavar="SHARE", help="The most held-out R² on the nuisance: 0.01."
-        ),
+        typer.Option(min=0, max=1, metavar="SHARE", help="The most R² on the nuisance: 0.01."),
     ] = None,
     missing: Annotated[
         Missing | None, typer.Option(help="Drop rows with missing values, or impute features.")

@@ -1,13 +1,14 @@
 """The outcome of a fit in words and tables, for the terminal and the report alike."""
 
+import math
 from typing import Any
 
 import pandas as pd
 
 from jshort.tables.fitting import MOST_EXACT, AuditedModel, landmarks
+from jshort.tables.reading import counted
 from jshort.tables.roles import Roles
 
-FEW_HELD_OUT = 100
 MOST_LISTED = 100
 """Past this many numeric features, as in a spectrum, only a few at each end are listed."""
 
@@ -52,23 +53,29 @@ def tables(outcome: AuditedModel, roles: Roles) -> dict[str, pd.DataFrame]:
 
 def notes(outcome: AuditedModel) -> list[str]:
     tuned, after = outcome.model.estimator, outcome.audits.get("After")
-    gap = "" if tuned.gap_ is None else f" and a worst group gap of {tuned.gap_:.2f} sd"
+    gap = "" if tuned.gap_ is None else f", and its worst group gap is {tuned.gap_:.2f} sd"
+    used = f"{outcome.rows - len(outcome.far):,} rows"
     lines = [
-        f"The saved model uses all {outcome.rows:,} rows, cross-fitted with gamma "
-        f"{tuned.gamma_:.3g}, alpha {tuned.alpha_:.3g} and keep {tuned.keep_:.3g}.",
-        f"In cross-validation it has a leakage of {tuned.leakage_:.4f}{gap}, for a budget of "
-        f"{tuned.max_leakage:g}.",
+        f"The saved model uses {used}, cross-fitted with gamma {tuned.gamma_:.3g}, alpha "
+        f"{tuned.alpha_:.3g} and keep {tuned.keep_:.3g}.",
+        f"Its leakage on new rows should be {tuned.leakage_:.4f}, for a budget of "
+        f"{tuned.max_leakage:g}{gap}.",
     ]
+    if tuned.alpha_ == math.inf:
+        lines = [
+            f"Warning: the saved model is a constant. On these {used}, nothing that predicts "
+            "better meets --max-leakage."
+        ]
+    if tuned.nuisance_kernel_ is not None:
+        lines.append("The predictions followed a curve of the nuisance, so that was removed too.")
+    if len(outcome.far):
+        lines.append(f"Left out for a far value, such as a typo: {counted(outcome.far)}.")
     if not tuned.within_budget_:
-        lines.append("Warning: no setting meets --max-leakage, so the closest was fitted.")
-    if after and after.interval[0] > tuned.max_leakage:
         lines.append(
-            "Warning: on the held-out rows, leakage is clearly over --max-leakage. Trust that "
-            "figure, since no choice was made on it. More rows, or a smaller budget, may lower it."
+            "Warning: these rows cannot show that any setting meets --max-leakage, so the closest "
+            "was fitted."
         )
-    if after and after.rows < FEW_HELD_OUT:
-        lines.append(f"With only {after.rows} held-out rows, the audit is rough.")
-    return lines + outcome.notes
+    return lines + outcome.notes + ([] if after is None else [after.conclusion()])
 
 
 def adaptation(

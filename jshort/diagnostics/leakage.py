@@ -62,9 +62,8 @@ class NuisanceBasis:
     @property
     def freedom(self) -> tuple[Array, Array]:
         """The degrees of freedom of the nuisance, and those left by the mean and `given`."""
-        rows = len(self.nuisance) if self.weights is None else jnp.sum(self.weights > 0)
         rank, taken = (jnp.round(jnp.sum(basis**2)) for basis in (self.nuisance, self.given))
-        return rank, jnp.asarray(rows, rank.dtype) - 1 - taken
+        return rank, self.counted.sum(dtype=rank.dtype) - 1 - taken
 
     def residuals(self, values: Float[Array, "n t"]) -> Float[Array, "n t"]:
         """`values` less their fit on a constant and `given`, scaled by the root of the weights."""
@@ -73,23 +72,19 @@ class NuisanceBasis:
 
     def explained(self, values: Float[Array, "n t"]) -> Float[Array, " t"]:
         """The variance of each column that the nuisance explains."""
-        total = len(values) if self.weights is None else self.weights.sum()
-        return jnp.sum((self.nuisance.T @ self.residuals(values)) ** 2, axis=0) / total
+        return jnp.sum((self.nuisance.T @ self.residuals(values)) ** 2, axis=0) / self.weight
 
-    def measure(
-        self, values: Float[Array, "n t"], size: Array | None = None
-    ) -> tuple[Array, Array]:
-        """Each column's R², and each group's gap from the other rows in it, standardised.
+    def inverse_norm(self, squares: Array, size: Array) -> Array:
+        """From the `residuals`' sum of squares. It is 0 for no more than the rounding of `size`."""
+        return safe_rsqrt(squares, ~(squares <= self.weight * (8 * eps(squares) * size) ** 2))
 
-        Both are 0 for a column that varies by rounding error alone, relative to `size`, which
-        defaults to its own largest entry.
-        """
-        left = self.residuals(values)
-        total, explained = jnp.sum(left**2, axis=0), jnp.sum((self.nuisance.T @ left) ** 2, axis=0)
-        size = jnp.abs(values).max(axis=0) if size is None else size
-        weight = len(values) if self.weights is None else self.weights.sum()
-        scale = safe_rsqrt(total, ~(total <= weight * (8 * eps(values) * size) ** 2))
-        return explained * scale**2, self.contrasts.T @ left * scale[None] * weight**0.5
+    @property
+    def counted(self) -> Bool[Array, " n"]:
+        return jnp.ones(len(self.nuisance), bool) if self.weights is None else self.weights > 0
+
+    @property
+    def weight(self) -> Any:
+        return len(self.nuisance) if self.weights is None else self.weights.sum()
 
     def worst(self, gaps: Float[Array, "k t"]) -> Float[Array, " t"]:
         """The largest gap of a measurable group, and infinite if there is no such group."""
@@ -129,7 +124,7 @@ def leakage(predictions: ArrayLike, z: Any, given: Any = None) -> Float[Array, "
         # The origin does not matter, and float32 might round the variation around it away.
         varies = np.ptp(values, axis=0) > 1e-12 * np.abs(values).max(axis=0)
         values = (values - values.mean(axis=0)) * varies
-    result = _leakage(check.floats(values)[0], nuisance)
+    result = _leakage(check.floats(values)[0], nuisance.unnamed())
     return check.require(result >= 0, result, lambda: too_few_rows(len(values)))
 
 
@@ -140,7 +135,10 @@ def too_few_rows(n: int) -> ValueError:
 @compiled()
 def _leakage(values: Array, nuisance: Subspace) -> Array:
     basis = NuisanceBasis.of(nuisance, len(values), values.dtype)
-    return basis.adjusted(basis.measure(values.reshape(len(values), -1))[0].max())
+    columns = values.reshape(len(values), -1)
+    left = basis.residuals(columns)
+    scale = basis.inverse_norm(jnp.sum(left**2, axis=0), jnp.abs(columns).max(axis=0))
+    return basis.adjusted(jnp.max(jnp.sum((basis.nuisance.T @ left) ** 2, axis=0) * scale**2))
 
 
 def _standardised(

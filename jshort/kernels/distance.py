@@ -8,6 +8,7 @@ from jaxtyping import Float
 
 from jshort._jax import eps, precise
 from jshort._workarounds.compiler import keeping_rule
+from jshort._workarounds.meshes import anywhere
 
 
 @jax.custom_jvp
@@ -22,7 +23,7 @@ def squared_distances(
     norms_a, norms_b, _ = _expand(a, b, weights)
     # The expansion cancels when close rows are far from the centre. We then subtract after all,
     # in a loop that otherwise has no turns: vmap would make a conditional run both branches.
-    cancels = jnp.minimum(norms_a.max(), norms_b.max()) > eps(a) ** (-1 / 3)
+    cancels = anywhere(jnp.minimum(norms_a.max(), norms_b.max()) > eps(a) ** (-1 / 3))
     norms_a, norms_b, products = _expand(a, b, jnp.where(cancels, 0, weights))
 
     def subtract(k: Array, products: Array) -> Array:

@@ -16,6 +16,7 @@ from jshort import _checks as check
 from jshort._blocks import block_rows, map_rows, map_rows_on_host
 from jshort._jax import compiled, is_traced, wide_enough
 from jshort._pytree import pytree, static
+from jshort._workarounds.precision import in_float64
 from jshort.kernels.base import Kernel, Rows
 
 
@@ -72,10 +73,14 @@ class Expansion:
         """The values at new rows, as (n, *shape) if asked, in the precision of the coefficients."""
         outside = check.float_type(self.coef)
         with wide_enough(self.coef.dtype):
-            rows = check.rows_like("x", x, self.row_shape, self.coef.dtype)
+            rows = check.rows_like(
+                "x", x, self.row_shape, outside if is_traced(x) else self.coef.dtype
+            )
             shape = (len(rows), *(self.offset.shape if shape is None else shape))
+            # A float64 model keeps its precision inside a transform that is in float32.
+            if is_traced(rows) and rows.dtype == outside != self.coef.dtype:
+                return in_float64(self.evaluate)(rows).reshape(shape)
             if is_traced(self, rows):
-                # A float64 model keeps its precision inside a transform that is in float32.
                 return self.evaluate(rows).astype(outside).reshape(shape)
             values = map_rows_on_host(self.evaluate, np.asarray(rows), self._block_rows)
             if not is_traced(values) and not (finite := np.isfinite(values)).all():

@@ -13,7 +13,7 @@ from jax import Array
 from numpy.typing import ArrayLike
 
 from jshort import _checks as check
-from jshort._jax import is_traced, narrowed
+from jshort._jax import device, is_traced, narrowed
 from jshort._progress import Progress
 from jshort.kernels.base import Kernel
 from jshort.kernels.function import functions_in
@@ -147,7 +147,7 @@ def learn(
     if is_traced(result):
         return _with_losses(result, lambda a: jnp.where(jnp.arange(steps) < ran, a, jnp.nan))
     # A TPU has no float64, and an encoder may hold float32 weights that we cannot reach.
-    stuck = job.data.dtype != np.float32 or functions_in(kernel) or jax.default_backend() == "tpu"
+    stuck = job.data.dtype != np.float32 or functions_in(kernel) or device().platform == "tpu"
     if stuck or not floored:
         return _reported(result, ran, floored)
     with jax.enable_x64(True):

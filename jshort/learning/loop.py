@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import inspect
 import time
 from collections.abc import Callable
 from typing import Any
@@ -153,15 +154,18 @@ def _step(objective: Cost, optimizer: optax.GradientTransformation, state: State
     # The optimiser sees the loss in units of its first value, so its scale changes nothing.
     unit = jnp.where(losses[0] == 0, 1, jnp.abs(losses[0]))
     gradient = jax.tree.map(lambda g: g / unit, gradient)
+
+    def value_fn(params: Any) -> Array:
+        return objective(params, i)[0] / unit
+
+    extras = {"value": cost / unit, "grad": gradient, "value_fn": value_fn}
+    named = inspect.signature(optimizer.update).parameters
+    if not any(each.kind is each.VAR_KEYWORD for each in named.values()):
+        # Such as optax's `sam`, which takes only what it names.
+        extras["grad_fn"] = lambda params, _: jax.grad(value_fn)(params)
+        extras = {name: value for name, value in extras.items() if name in named}
     with jax.numpy_dtype_promotion("standard"):  # schedules mix integers with floats
-        updates, moments = optax.with_extra_args_support(optimizer).update(
-            gradient,
-            state.optimizer,
-            params,
-            value=cost / unit,
-            grad=gradient,
-            value_fn=lambda params: objective(params, i)[0] / unit,
-        )
+        updates, moments = optimizer.update(gradient, state.optimizer, params, **extras)
     moments = jax.tree.map(
         lambda new, old: check.cast(jnp.asarray(new), old.dtype), moments, state.optimizer
     )

@@ -5,9 +5,10 @@ from jax import Array
 from jaxtyping import Bool, Float
 from numpy.typing import ArrayLike
 
-from jshort._jax import poison
+from jshort._jax import compiled, poison
 from jshort._pytree import pytree, static
 from jshort.kernels.expansion import Expansion
+from jshort.kernels.standard import Linear
 from jshort.ridge.basis import Basis, orthonormal_basis
 from jshort.ridge.method import Method
 from jshort.ridge.model import Model
@@ -74,6 +75,16 @@ def model_for(plain: PlainFit, gain: Gain) -> Model:
     correction = poison(ok, matrix @ plain.reduced.b)
     function = plain.functions.mix(mixture(correction))
     return Model(function, correction, ok, plain.output_shape, plain.method.narrow)
+
+
+@compiled("intercept")
+def constant_model(data: Data, intercept: bool) -> Model:
+    """What every fit tends to as its ridge grows."""
+    y, weights = data.y.reshape(len(data), -1), data.row_weights()
+    mean = float(intercept) * weights[None] @ y / weights.sum()
+    slopes = jnp.zeros((data.x[0].size, y.shape[1]), y.dtype)
+    function = Expansion(Linear(), None, slopes, mean, data.x.shape[1:])
+    return Model(function, slopes[:0], jnp.array(True), data.output_shape)
 
 
 def mixture(correction: Float[Array, "k t"]) -> Float[Array, "t+k t"]:

@@ -1,10 +1,12 @@
 """scikit-learn estimators over the core, and an audit of their results."""
 
 from jshort.sklearn.adapted import AdaptedKernelRidge, AdaptedKernelRidgeClassifier
-from jshort.sklearn.auditing import Audit, audit
+from jshort.sklearn.auditing import audit
 from jshort.sklearn.eraser import NuisanceEraser
 from jshort.sklearn.fixed import ShortedKernelRidge, ShortedKernelRidgeClassifier
-from jshort.sklearn.tuned import BudgetWarning, ShortedKernelRidgeClassifierCV, ShortedKernelRidgeCV
+from jshort.sklearn.report import Audit
+from jshort.sklearn.tuned import ShortedKernelRidgeClassifierCV, ShortedKernelRidgeCV
+from jshort.sweeps.budget import BudgetWarning
 
 __all__ = [
     "AdaptedKernelRidge",

@@ -7,7 +7,8 @@ import numpy as np
 
 from jshort import _checks as check
 from jshort import kernels
-from jshort.sweeps.folds import make_splits
+from jshort.sweeps.grid import Grid
+from jshort.sweeps.sweep import sweep
 
 WITH_GAMMA = ("rbf", "laplacian", "poly", "polynomial")
 WIDTHS = np.array([1 / 32, 1 / 8, 1 / 2, 2])
@@ -50,8 +51,20 @@ def gammas_to_try(kernel: Any, name: str, given: Any, rows: dict) -> Sequence[fl
     return (WIDTHS / (np.sum(shares @ np.abs(x - centre) ** power) or 1)).tolist()
 
 
-def splits_of(cv: Any, x: np.ndarray, y: Any, subjects: Any) -> Any:
-    """`y` is as the user gave it, for a splitter that stratifies."""
-    if hasattr(cv, "split") and not isinstance(cv, str):
-        cv = cv.split(x, np.asarray(y), **({} if subjects is None else {"groups": subjects}))
-    return make_splits(5 if cv is None else cv, len(x), subjects)
+def swept(
+    estimator: Any, rows: dict, gammas: Sequence[Any], alphas: Any, keeps: Any, cv: Any, groups: Any
+) -> Grid:
+    """The `sweep` for these settings and the estimator's other parameters."""
+    removing, single = rows["subspace"] is not None, isinstance(cv, list) and len(cv) == 1
+    return sweep(
+        [make_kernel(estimator, gamma, rows) for gamma in gammas],
+        **rows,
+        ridges=alphas,
+        keeps=keeps if removing else 1.0,
+        cv=cv,
+        groups=groups,
+        cross_fit=estimator.cross_fit and removing and not single,
+        progress=getattr(estimator, "progress", False),
+        intercept=estimator.fit_intercept,
+        solver=estimator.solver,
+    )

@@ -1,88 +1,30 @@
 """Evidence, from held-out rows, of what predictions or embeddings still say about a nuisance."""
 
 import dataclasses
-import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
 from jshort import _checks as check
-from jshort._jax import program
-from jshort.diagnostics.leakage import MEASURABLE, NuisanceBasis, too_few_rows
+from jshort._jax import program, safe_rsqrt
+from jshort.diagnostics.copies import originals
+from jshort.diagnostics.evidence import Evidence
+from jshort.diagnostics.far import pulled_in
+from jshort.diagnostics.leakage import NuisanceBasis, too_few_rows
 from jshort.sklearn.breakdown import by_group, rates
 from jshort.sklearn.columns import check_aligned
 from jshort.sklearn.interval import interval
 from jshort.sklearn.probes import probe
+from jshort.sklearn.report import Audit
+from jshort.sklearn.screening import curved_leakage, far_in, with_curves
+from jshort.sklearn.verdict import UNMEASURABLE, decide
 from jshort.subspaces.base import Subspace
-from jshort.subspaces.nuisance import check_rows, nuisances
-from jshort.subspaces.reading import factorize, infer
-
-
-@dataclasses.dataclass(frozen=True)
-class Audit:
-    """What `audit` found. Printing it gives a report.
-
-    Attributes:
-        rows: How many were audited.
-        leakage: `jshort.leakage`: the adjusted R² of the worst output on the nuisance.
-        interval: A 95% interval for it.
-        worst_gap: The most that a group of 30 rows or more differs from the rest, in standard
-            deviations, or None if there is no such group.
-        groups: A row for each group, with its nuisance column's name or position, its count, its
-            mean in the output that leaks most, its worst gap and, for decisions, its selection
-            and error rates.
-        linear_probe: The cross-validated R² with which all outputs together predict the nuisance.
-        probe: The same for a forest, which also sees differences in spread and shape.
-        preserved: The cross-validated R² with which the outputs linearly predict "target" and
-            "given". Compare it with an audit from before the removal.
-        constant: Whether the outputs do not vary, so that nothing is left to predict with.
-    """
-
-    rows: int
-    leakage: float
-    interval: tuple[float, float]
-    worst_gap: float | None
-    groups: pd.DataFrame
-    linear_probe: float
-    probe: float
-    preserved: dict[str, float]
-    constant: bool
-
-    def summary(self) -> dict[str, str]:
-        """The figures as text, by name, without the table of groups."""
-        low, high = self.interval
-        lines = {
-            "Rows": f"{self.rows:,}",
-            "Linear leakage (95% interval)": f"{self.leakage:.3f} ({low:.3f} to {high:.3f})",
-        }
-        if len(self.groups):
-            gap, unknown = self.worst_gap, f"no group has {MEASURABLE} rows, and as many outside it"
-            lines["Worst group gap"] = unknown if gap is None else f"{gap:.2f} sd"
-        lines["Nuisance found by a linear probe (R²)"] = f"{self.linear_probe:.3f}"
-        lines["Nuisance found by a nonlinear probe (R²)"] = f"{self.probe:.3f}"
-        names = {"target": "Target explained (R²)", "given": "Preserved variables explained (R²)"}
-        return lines | {names[name]: f"{share:.3f}" for name, share in self.preserved.items()}
-
-    def notes(self) -> list[str]:
-        """What a reader should not miss."""
-        if self.constant:
-            return ["Nothing is left: the outputs are constant."]
-        notes = []
-        if self.preserved.get("target", 1) < 0.01:
-            notes.append("Nothing is left that predicts the target.")
-        if self.probe > self.linear_probe + 0.02:
-            notes.append(
-                "The nuisance can still be read nonlinearly: zero covariance is not independence."
-            )
-        return notes
-
-    def __str__(self) -> str:
-        lines = [f"{name:<42}{value}" for name, value in self.summary().items()]
-        if len(self.groups):
-            lines.append(self.groups.to_string(index=False, float_format="{:.3f}".format))
-        return "\n".join(lines + self.notes())
+from jshort.subspaces.nuisance import check_rows, nuisances, throughout
+from jshort.subspaces.reading import as_pandas, factorize, infer
+from jshort.sweeps.folds import repeated
 
 
 def audit(
@@ -94,6 +36,8 @@ def audit(
     decisions: Any = None,
     classes: Any = None,
     groups: Any = None,
+    max_leakage: float = 0.01,
+    before: Any = None,
 ) -> Audit:
     """Audit predictions or embeddings. Use rows that played no part in the fit.
 
@@ -105,49 +49,108 @@ def audit(
         decisions: A classifier's predicted labels, for selection and error rates.
         classes: The labels that decisions may take. Of two, the second counts as selected.
         groups: A subject for each row. The interval and the probes then count subjects, not rows.
+        max_leakage: The budget for the verdict.
+        before: The values for the same rows without removal, to measure its cost. It needs `y`.
     """
+    budget = float(check.fraction("max_leakage", max_leakage))
+    if before is not None and y is None:
+        raise ValueError("before= needs y=, the target on which the cost of removal is measured")
     check_aligned(values=values, nuisance=nuisance, given=given)
     values = np.asarray(check.rows("values", values, (1, 2)))
-    subspace = infer("nuisance", nuisance, given)
-    parts = nuisances(subspace)
-    subjects = None if groups is None else factorize("groups", groups)[0]
-    check_rows("nuisance", subspace, values=values, y=y, decisions=decisions, groups=subjects)
-    targets = None if y is None else _targets(y, labels=decisions is not None)
-    outputs = _without_rounding(values, targets, labels=decisions is not None)
-    constant = not np.ptp(outputs, axis=0).any()
+    subspace, labels = infer("nuisance", nuisance, given), decisions is not None
+    others = {"y": y, "decisions": decisions, "groups": groups, "before": before}
+    check_rows("nuisance", subspace, values=values, **others)
 
+    targets = None if y is None else _targets(y, labels)
+    kept = np.flatnonzero(~far_in(subspace, np.zeros(len(values)) if targets is None else targets))
+    targets = None if targets is None else targets[kept]
+    subspace = with_curves(subspace.take(kept), None)
+    outputs = _without_rounding(values[kept], targets, labels)
+    subjects = _subjects(groups, kept, subspace, outputs.astype(np.float32), targets)
+    count = len(kept) if subjects is None else int(subjects.max()) + 1
     with jax.enable_x64(True):
-        basis, r2, leakage, gaps, gap, (rank, freedom) = jax.device_get(_measure(outputs, subspace))
-    if np.isnan(leakage):
+        found = jax.device_get(_measure(outputs, subspace.unnamed(), subjects, targets, count))
+    if np.isnan(found.leakage):
         raise too_few_rows(len(outputs))
-    repeats = 0 if subjects is None else len(subjects) - len(np.unique(subjects))
-    low, high = interval(r2.max(), rank, max(freedom - repeats, rank + 1), outputs.shape[1])
 
-    explained = functools.partial(probe, outputs, subjects)
-    preserved = {} if targets is None else {"target": explained(targets)}
-    if basis.given.shape[1]:
-        preserved["given"] = explained(basis.given)
+    def explained(what: Any, by: np.ndarray = found.pulled) -> float:
+        return max(probe(by, subjects, what, forest=forest)[0] for forest in (False, True))
 
+    preserved, cost = {} if targets is None else {"target": explained(targets)}, None
+    if found.basis.given.shape[1]:
+        preserved["given"] = explained(found.basis.given)
+    if before is not None:
+        earlier = np.asarray(check.rows("before", before, (1, 2)))[kept]
+        cost = explained(targets, _without_rounding(earlier, targets, labels)), preserved["target"]
+
+    parts, constant = nuisances(subspace), not np.ptp(outputs, axis=0).any()
     named = list(zip(_names(nuisance, len(parts)), parts, strict=True))
-    averaged = {"mean": outputs[:, r2.argmax()]} | rates(y, decisions, classes)
-    return Audit(
-        rows=len(outputs),
-        leakage=float(leakage),
-        interval=(0.0, 0.0) if constant else (float(min(low, leakage)), float(max(high, leakage))),
-        worst_gap=float(gap) if np.isfinite(gap) else None,
-        groups=by_group(named, averaged, gaps),
-        linear_probe=explained(basis.nuisance, basis.given),
-        probe=explained(basis.nuisance, basis.given, forest=True),
+    averaged = {name: column[kept] for name, column in rates(y, decisions, classes).items()}
+    low, high = interval(found.r2, found.rank, found.freedom, outputs.shape[1])
+    leakage, probed = float(found.leakage), (found.pulled, subjects, found.basis.nuisance)
+    report = Audit(
+        rows=len(kept),
+        subjects=count,
+        far_rows=len(values) - len(kept),
+        leakage=leakage,
+        interval=(0.0, 0.0) if constant else (min(low, leakage), max(high, leakage)),
+        worst_gap=float(found.gap) if np.isfinite(found.gap) else None,
+        groups=by_group(named, {"mean": outputs[:, found.worst]} | averaged, found.gaps),
+        linear_probe=probe(*probed, found.basis.given)[1],
+        probe=probe(*probed, found.basis.given, forest=True)[1],
         preserved=preserved,
+        confounding=None if found.confounding is None else float(found.confounding),
+        cost=cost,
         constant=constant,
     )
+    verdict, reason = "inconclusive", UNMEASURABLE
+    if found.rank or constant:
+        curved = curved_leakage(outputs, subspace, subjects)
+        verdict, reason = decide(report, budget, found.freedom, curved, outputs.shape[1] > 1)
+    return dataclasses.replace(report, verdict=verdict, reason=reason)
+
+
+class _Measured(NamedTuple):
+    basis: NuisanceBasis
+    pulled: Any
+    """The outputs, with the far ones pulled in."""
+    worst: Any
+    """The output that leaks most. The next two are its own."""
+    r2: Any
+    leakage: Any
+    gaps: Any
+    gap: Any
+    rank: Any
+    freedom: Any
+    """How many independent rows these are worth."""
+    confounding: Any
 
 
 @program()
-def _measure(outputs: Any, subspace: Subspace) -> tuple:
+def _measure(
+    outputs: Any, subspace: Subspace, subjects: Any, targets: Any, count: int
+) -> _Measured:
     basis = NuisanceBasis.of(subspace, len(outputs), outputs.dtype)
-    r2, gaps = basis.measure(outputs)
-    return basis, r2, basis.adjusted(r2.max()), gaps, basis.worst(gaps).max(), basis.freedom
+    evidence, confounding = Evidence.of_columns(basis, outputs, subjects), None
+    if targets is not None:
+        variance = targets.var(axis=0).sum()
+        share = basis.explained(targets).sum() * safe_rsqrt(variance, variance > 0) ** 2
+        confounding = basis.adjusted(share)
+    worst, gaps, (rank, freedom) = evidence.r2.argmax(), evidence.gaps[:, 0], basis.freedom
+    r2, noise = evidence.r2[0, worst], evidence.noise[0, worst]
+    # Repeated subjects, or unequal spreads, make the rows worth fewer.
+    worth = jnp.where(noise > 0, rank + rank * (1 - r2) / noise, jnp.inf)
+    freedom = jnp.maximum(jnp.minimum(freedom - len(outputs) + count, worth), rank + 1)
+    figures = r2, basis.adjusted(r2), gaps, basis.worst(gaps).max(), rank, freedom
+    return _Measured(basis, pulled_in(outputs, basis.counted), worst, *figures, confounding)
+
+
+def _subjects(groups: Any, kept: np.ndarray, subspace: Subspace, *tables: Any) -> Any:
+    """Codes, or None if each row stands alone. Without `groups`, a row's copies are a subject."""
+    if groups is not None:
+        return repeated(factorize("groups", groups)[0][kept])
+    tables += tuple(part.data for part in throughout(subspace))
+    return repeated(originals([np.asarray(table) for table in tables if table is not None]))
 
 
 def _targets(y: Any, labels: bool) -> np.ndarray:
@@ -173,7 +176,7 @@ def _without_rounding(values: np.ndarray, targets: np.ndarray | None, labels: bo
 
 def _names(nuisance: Any, count: int) -> list[Any]:
     """What pandas calls each column of the nuisance, or else its position."""
-    if isinstance(nuisance, pd.DataFrame):
+    if isinstance(nuisance := as_pandas(nuisance), pd.DataFrame):
         return list(nuisance.columns)
     if isinstance(nuisance, pd.Series) and nuisance.name is not None:
         return [nuisance.name]

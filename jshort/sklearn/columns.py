@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_array, validate_data
 
 from jshort.subspaces.base import Subspace
 from jshort.subspaces.nuisance import check_rows
-from jshort.subspaces.reading import infer
+from jshort.subspaces.reading import as_pandas, infer
 
 
 class NuisanceEstimator(BaseEstimator):
@@ -93,7 +93,7 @@ class NuisanceEstimator(BaseEstimator):
             return check_array(X, estimator=self, input_name="X", **_ARRAY | options)
 
     def _validated(self, X: Any, reset: bool, options: dict[str, Any]) -> Any:
-        with _naming_text(X):
+        with _naming_text(X := as_pandas(X)):
             return validate_data(self, X, reset=reset, **_ARRAY | options)
 
     def _nuisance_in(self, X: Any) -> Any:
@@ -162,7 +162,7 @@ def _naming_text(X: Any) -> Iterator[None]:
 
 
 def _table(X: Any) -> Any:
-    if isinstance(X, pd.DataFrame):
+    if isinstance(X := as_pandas(X), pd.DataFrame):
         return X
     if scipy.sparse.issparse(X):
         raise TypeError("X is sparse, but dense data is required. Use X.toarray()")

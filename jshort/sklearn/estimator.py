@@ -16,11 +16,15 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 
 from jshort import _checks as check
 from jshort._jax import on_host
+from jshort.diagnostics.copies import originals
 from jshort.ridge.model import Model
-from jshort.sklearn.auditing import Audit, audit
+from jshort.sklearn.auditing import audit
 from jshort.sklearn.columns import NuisanceEstimator, check_aligned
-from jshort.subspaces.nuisance import Groups
+from jshort.sklearn.report import Audit
+from jshort.subspaces.base import Subspace
+from jshort.subspaces.nuisance import Groups, nuisances
 from jshort.subspaces.reading import factorize, refuse_identifiers
+from jshort.sweeps.folds import make_splits
 from jshort.sweeps.grid import Grid, Setting
 
 
@@ -35,8 +39,17 @@ class KernelEstimator(NuisanceEstimator, abc.ABC):
     def _more_targets(self, name: str, y: Any) -> np.ndarray:
         """The same for further rows, once `_targets` has seen the training rows'."""
 
-    def _calibrate(self, rows: dict[str, Any], grid: Grid, setting: Setting) -> None:
-        """Learn from a setting's held-out predictions."""
+    def _refit(self, rows: dict[str, Any], grid: Grid, setting: Setting) -> None:
+        self.model_ = grid.refit(setting)
+
+    def _splits(self, cv: Any, rows: dict[str, Any], y: Any, groups: Any) -> Any:
+        """The `cv` of `sweep`. `y` is as the user gave it, for a splitter that stratifies."""
+        if cv is None or np.isscalar(cv):
+            return 5 if cv is None else cv
+        if hasattr(cv, "split"):
+            subjects = {} if groups is None else {"groups": np.asarray(groups)}
+            cv = cv.split(rows["x"], np.asarray(y), **subjects)
+        return make_splits(cv, len(rows["x"]))
 
     @contextlib.contextmanager
     def _fitting(self) -> Iterator[None]:
@@ -46,32 +59,53 @@ class KernelEstimator(NuisanceEstimator, abc.ABC):
             self.model_ = on_host(self.model_)
 
     def _rows(
-        self, X: Any, y: Any, sample_weight: Any, nuisance: Any, given: Any, unless: str | None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        nuisance: Any,
+        given: Any,
+        unless: str | None,
+        fewest: int = 2,
     ) -> dict[str, Any]:
         """As the arguments of `fit`, `sweep` and `learn`. `unless` is as for `_read`."""
         if y is None:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
             )
-        fewest = 2 if hasattr(self, "cv") or hasattr(self, "pool") else 1
         x, subspace = self._read(X, nuisance, given, unless, ensure_min_samples=fewest)
         x, targets = check.rows("X", x), self._targets(y)
         for part in () if subspace is None else subspace.parts:
             if isinstance(part, Groups):
                 count, most = len(np.unique(part.data)), max(len(x) - 1, 2)
                 refuse_identifiers("the nuisance", count, len(x), most, "pass them as floats")
+        self.conditioned_ = subspace is not None and _has_given(subspace)
         weights = np.asarray(1.0 if sample_weight is None else sample_weight)
         weights = check.weights(np.full(len(x), weights) if weights.ndim == 0 else weights)
         check.same_length(X=x, y=targets, sample_weight=weights)
         return {"x": x, "y": targets, "subspace": subspace, "sample_weight": weights.astype(float)}
 
-    def _nuisance_of(self, X: Any, nuisance: Any, given: Any) -> Any:
-        check_aligned(X=X, nuisance=nuisance, given=given)
-        return self._nuisance_in(X) if nuisance is None else nuisance
+    def _audit(self, values: np.ndarray, X: Any, nuisance: Any, **options: Any) -> Audit:
+        check_aligned(X=X, nuisance=nuisance, given=options.get("given"))
+        if getattr(self, "conditioned_", False) and not (
+            "given" in options or _has_given(nuisance)
+        ):
+            raise ValueError(
+                "this model was fitted with given=, so pass given= for these rows too. To count "
+                "what it was to preserve as leakage, pass given=None"
+            )
+        if options.get("groups") is None:
+            options["groups"] = originals([self._features(X)])
+        return audit(values, self._nuisance_in(X) if nuisance is None else nuisance, **options)
 
     def _scores(self, X: Any) -> np.ndarray:
         check_is_fitted(self, "model_")
-        return np.array(self.model_.predict(check.rows("X", self._features(X))))
+        x, fences = check.rows("X", self._features(X)), getattr(self, "fences_", None)
+        return np.array(self.model_.predict(x if fences is None else np.clip(x, *fences)))
+
+
+def _has_given(nuisance: Any) -> bool:
+    return isinstance(nuisance, Subspace) and any(p.given is not None for p in nuisances(nuisance))
 
 
 class Regressor(MultiOutputMixin, RegressorMixin, KernelEstimator):
@@ -81,9 +115,7 @@ class Regressor(MultiOutputMixin, RegressorMixin, KernelEstimator):
 
     def audit(self, X: Any, y: Any = None, nuisance: Any = None, **options: Any) -> Audit:
         """`jshort.sklearn.audit` of the predictions for rows that `fit` has not seen."""
-        predictions = self.predict(X)
-        nuisance = self._nuisance_of(X, nuisance, options.get("given"))
-        return audit(predictions, nuisance, y=y, **options)
+        return self._audit(self.predict(X), X, nuisance, y=y, **options)
 
     def _targets(self, y: Any) -> np.ndarray:
         return self._more_targets("y", y)
@@ -122,9 +154,8 @@ class Classifier(ClassifierMixin, KernelEstimator):
 
     def audit(self, X: Any, y: Any = None, nuisance: Any = None, **options: Any) -> Audit:
         """`jshort.sklearn.audit` of the logits and decisions for rows that `fit` has not seen."""
-        logits, decisions = self.decision_function(X), self.predict(X)
-        nuisance = self._nuisance_of(X, nuisance, options.get("given"))
-        return audit(logits, nuisance, y=y, decisions=decisions, classes=self.classes_, **options)
+        options |= {"decisions": self.predict(X), "classes": self.classes_}
+        return self._audit(self.decision_function(X), X, nuisance, y=y, **options)
 
     def _targets(self, y: Any) -> np.ndarray:
         labels = column_or_1d(y, warn=True)
@@ -145,9 +176,17 @@ class Classifier(ClassifierMixin, KernelEstimator):
         one_hot = (codes[:, None] == np.arange(len(self.classes_))).astype(float)
         return one_hot[:, 1:] if len(self.classes_) == 2 else one_hot
 
-    def _calibrate(self, rows: dict[str, Any], grid: Grid, setting: Setting) -> None:
+    def _splits(self, cv: Any, rows: dict[str, Any], y: Any, groups: Any) -> Any:
+        splits = super()._splits(cv, rows, y, groups)
+        if isinstance(splits, list):
+            _check_classes_seen(np.unique(column_or_1d(y), return_inverse=True)[1], splits)
+        return splits
+
+    def _refit(self, rows: dict[str, Any], grid: Grid, setting: Setting) -> None:
+        super()._refit(rows, grid, setting)
         tested, scores = grid.held_out(setting)
         y, weights = rows["y"][tested], rows["sample_weight"][tested]
+        weights = weights / weights.mean()
         classes = np.arange(len(self.classes_))
         codes = y[:, 0].astype(int) if len(classes) == 2 else y.argmax(axis=1)
         mean = np.average(scores, axis=0, weights=weights)
@@ -164,3 +203,18 @@ class Classifier(ClassifierMixin, KernelEstimator):
         )
         slopes = logistic.coef_.T / spread
         self.calibration_ = np.vstack([logistic.intercept_ - mean @ slopes, slopes])
+
+
+def _check_classes_seen(codes: np.ndarray, splits: list) -> None:
+    """Scores for a class that their fit hardly saw would calibrate the probabilities backwards."""
+    shares = np.bincount(codes) / len(codes)
+    starved = [
+        (np.bincount(codes[train], minlength=len(shares)) < len(train) * shares / 5)[codes[test]]
+        for train, test in splits
+    ]
+    if (share := np.concatenate(starved).mean()) > 0.25 and len(codes) > 10 * len(shares):
+        raise ValueError(
+            f"in the folds of cv, {share:.0%} of the test rows are of a class that their training "
+            "rows lack, or nearly so. Are the rows sorted by class? Pass a number of folds, which "
+            "are shuffled, or a StratifiedKFold"
+        )

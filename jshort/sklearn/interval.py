@@ -19,7 +19,7 @@ def interval(r2: float, rank: float, freedom: float, outputs: int) -> tuple[floa
         freedom: Those of the values, before the regression.
     """
     if not rank:
-        return 0.0, 0.0
+        return 0.0, 1.0
     left, tail = freedom - rank, (1 - CONFIDENCE) / 2
     statistic = r2 / max(1 - r2, 1e-9) * left / rank
 

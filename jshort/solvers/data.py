@@ -9,7 +9,8 @@ from jax import Array
 from jaxtyping import Float
 
 from jshort import _checks as check
-from jshort._blocks import pad
+from jshort._blocks import pad, stand_ins
+from jshort._jax import is_traced
 from jshort._pytree import pytree
 from jshort.subspaces.base import Subspace
 from jshort.subspaces.reading import covariates
@@ -31,7 +32,7 @@ class Data:
         weights = None if sample_weight is None else check.weights(sample_weight)
         check.same_length(x=x, y=y, sample_weight=weights)
         check.survives_cast("y", y, dtype := check.float_type(x, y))
-        return cls.of(x, check.cast(y, dtype), subspace, weights)
+        return cls.of(x, check.cast(y, dtype), subspace, weights).without_weightless()
 
     @classmethod
     def of(cls, x: Any, y: Any, subspace: Any, weights: Any = None) -> "Data":
@@ -45,7 +46,7 @@ class Data:
         for part in subspace.parts:
             part.validate(x)
         check.survives_cast("x", x, y.dtype)
-        return cls(check.inputs(x, y.dtype), y, subspace, check.cast(weights, y.dtype))
+        return cls(check.inputs(x, y.dtype), y, subspace.unnamed(), check.cast(weights, y.dtype))
 
     def __len__(self) -> int:
         return len(self.x)
@@ -76,6 +77,15 @@ class Data:
         """Some of the rows, given as a slice or as indices."""
         weights = None if self.weights is None else self.weights[rows]
         return Data(self.x[rows], self.y[rows], self.subspace.take(rows), weights)
+
+    def without_weightless(self) -> "Data":
+        """With copies of other rows in the place of those of zero weight, which no model may hold.
+
+        The shapes stay, so that nothing compiles again.
+        """
+        if self.weights is None or is_traced(self.weights) or np.all(np.asarray(self.weights)):
+            return self
+        return self.take(stand_ins(np.asarray(self.weights) > 0)).replace(weights=self.weights)
 
     def padded(self, size: int) -> "Data":
         """With copies of the last row, of zero weight, until there are `size`."""

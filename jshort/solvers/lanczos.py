@@ -13,7 +13,7 @@ from jax import Array
 from jax.custom_batching import custom_vmap
 from jaxtyping import Float, Int
 
-from jshort._jax import eps, identity, precise, safe_rsqrt
+from jshort._jax import eps, identity, on_cpu, precise, safe_rsqrt
 from jshort._pytree import pytree
 from jshort.operators import lapack
 from jshort.spaces.gram import Gram
@@ -84,7 +84,7 @@ def _iterate(
     Blocks are held as rows, (systems, c, n).
     """
     (systems, n, c), dtype = rhs.shape, rhs.dtype
-    chunk = c * max(1, CHUNK * (1 if jax.default_backend() == "cpu" else 16) // c)
+    chunk = c * max(1, CHUNK * (1 if on_cpu() else 16) // c)
     blocks = -(-capacity // chunk) * chunk // c
     eye, put = jnp.eye(c, dtype=dtype)[None], jax.lax.dynamic_update_slice_in_dim
 

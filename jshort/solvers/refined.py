@@ -9,7 +9,7 @@ from jax import Array
 from jax.tree_util import Partial
 from jaxtyping import Float
 
-from jshort._jax import poison, safe_rsqrt
+from jshort._jax import on_cpu, poison, safe_rsqrt
 from jshort._pytree import pytree
 from jshort._workarounds.memory import aligned_empty
 from jshort.kernels.base import Kernel, Rows
@@ -41,8 +41,8 @@ class Refined(Solver):
     @staticmethod
     def pays(kernel: Kernel, rows: int, ridge: float, dtype: np.dtype) -> bool:
         """Each pass shrinks the error by about eps·rows / ridge, for kernel values near 1."""
-        dual, on_cpu = not kernel.explicit and kernel.outputs == 1, jax.default_backend() == "cpu"
-        return dual and on_cpu and dtype == np.float64 and rows >= FEWEST and ridge >= 3e-7 * rows
+        dual = not kernel.explicit and kernel.outputs == 1
+        return dual and on_cpu() and dtype == np.float64 and rows >= FEWEST and ridge >= 3e-7 * rows
 
     @classmethod
     def of(cls, kernel: Kernel, x: Array, weights: Array | None, ridge: float) -> "Refined":

@@ -1,9 +1,11 @@
 """Refuse, while tracing and so before allocating, a dense matrix that is too large."""
 
+from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
+
+from jshort._jax import device
 
 MAX_DENSE = 25_000
 """The largest side of a matrix to factorise: 5 GB in float64, and a minute or so on two cores."""
@@ -11,6 +13,8 @@ MAX_POOLED = 5000
 """The most validation rows to pool in a dual space, where they need an eigendecomposition."""
 COPIES = 3
 """The matrix, its factor, and one more while that is made."""
+CONTAINER = Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes")
+"""Where Linux shows a container its memory limit, which psutil does not read."""
 
 ROWS = (
     "an exact solve for {size:,} rows{why}. Use solver=solvers.Nystrom(landmarks), an "
@@ -39,8 +43,9 @@ def _bytes(size: int, dtype: Any) -> int:
 
 
 def _memory() -> int:
-    if stats := jax.local_devices()[0].memory_stats():
+    if stats := device().memory_stats():
         return stats["bytes_limit"]
     import psutil
 
-    return psutil.virtual_memory().total
+    limits = [path.read_text().strip() for path in CONTAINER if path.exists()]
+    return min([psutil.virtual_memory().total, *(int(text) for text in limits if text.isdecimal())])

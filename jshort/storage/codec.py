@@ -3,16 +3,20 @@
 import dataclasses
 import datetime
 import functools
+import inspect
+import types
+import typing
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from jshort._jax import is_key
 from jshort.kernels.base import Kernel
 from jshort.kernels.function import UserFunction, functions_in
-from jshort.storage import records
+from jshort.storage import probe, records
 
 
 def encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
@@ -41,17 +45,31 @@ def encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
             return _array(np.asarray(value, order="C"), arrays)
     name, held = records.name_of(type(value)), _attributes(value)
     fields = {stored: held[own] for stored, own in records.fields_of(name).items() if own in held}
-    return {"class": name, "fields": {key: encode(item, arrays) for key, item in fields.items()}}
+    record = {"class": name, "fields": {key: encode(item, arrays) for key, item in fields.items()}}
+    if "row_shape" in held and functions_in(value.kernel):
+        record["probe"] = encode(probe.taken(value.kernel, value.row_shape), arrays)
+    return record
 
 
 def _array(array: np.ndarray, arrays: dict[str, np.ndarray]) -> dict:
     if array.dtype.kind in "OU":
-        return {"items": encode(array.tolist(), arrays), "dtype": array.dtype.str}
+        items = array.tolist()
+        return {"items": encode(items, arrays), "dtype": _text_type(items, array.dtype).str}
     if array.dtype.kind not in "biu" and not jnp.issubdtype(array.dtype, np.floating):
         raise ValueError(f"cannot save an array of {array.dtype}; use numbers or text")
     name = str(len(arrays))
     arrays[name] = array if array.dtype.isnative else array.astype(array.dtype.name)
     return {"array": name}
+
+
+def _text_type(items: Any, dtype: Any) -> np.dtype:
+    """Every string takes the full width, so a small file could ask for any amount of memory."""
+    dtype, flat = np.dtype(dtype), np.array(items, object).ravel()
+    if dtype.kind not in "OU":
+        raise ValueError(f"a list of labels cannot be of the type {dtype}")
+    if flat.size * dtype.itemsize > max(2**26, 1000 * sum(len(str(item)) for item in flat)):
+        raise ValueError(f"{flat.size:,} labels of the type {dtype} would be nearly all padding")
+    return dtype
 
 
 def _attributes(value: Any) -> dict[str, Any]:
@@ -88,7 +106,7 @@ def decode(value: Any, arrays: dict[str, np.ndarray], like: Any, unused: list | 
         case {"array": name}:
             return arrays[name]
         case {"items": items, "dtype": dtype}:
-            return np.array(inner(items), dtype)
+            return np.array(items := inner(items), _text_type(items, dtype))
         case {"key": data, "impl": impl}:
             return jax.random.wrap_key_data(inner(data), impl=impl)
         case {"encoder": saved}:
@@ -101,7 +119,10 @@ def decode(value: Any, arrays: dict[str, np.ndarray], like: Any, unused: list | 
             return kernel
         case {"class": name, "fields": fields}:
             cls, own = records.class_of(name), records.fields_of(name)
-            return _built(cls, {own[stored]: inner(item) for stored, item in fields.items()})
+            built = _built(cls, {own[stored]: inner(item) for stored, item in fields.items()})
+            if rows_and_features := inner(value.get("probe")):
+                probe.verify(built.kernel, *rows_and_features)
+            return built
         case dict():
             raise ValueError(f"this jshort does not know {list(value)}. Upgrade jshort")
     return value
@@ -109,9 +130,38 @@ def decode(value: Any, arrays: dict[str, np.ndarray], like: Any, unused: list | 
 
 def _built(cls: type, values: dict[str, Any]) -> Any:
     """What an estimator learned is not among the arguments of its constructor."""
+    for name, hint in _hints(cls).items():
+        if name in values and not _is_a(values[name], hint):
+            raise TypeError(f"its {cls.__name__} has a {type(values[name]).__name__} as {name}")
     built = cls(**{key: value for key, value in values.items() if key.strip("_") == key})
+    if isinstance(built, Kernel) and not all(
+        _is_a(v, Array) for v in built.hyperparameters().values()
+    ):
+        raise TypeError(f"its {cls.__name__} has a parameter that is not a number")
     vars(built).update({key: value for key, value in values.items() if key.strip("_") != key})
     return built
+
+
+def _hints(cls: type) -> dict[str, Any]:
+    return {k: v for base in cls.__mro__[::-1] for k, v in inspect.get_annotations(base).items()}
+
+
+def _is_a(value: Any, hint: Any) -> bool:
+    """For our own classes, tuples and numbers. Other hints admit anything."""
+    kind = typing.get_origin(hint) or hint
+    if hint in (Array, np.ndarray) or hasattr(hint, "dim_str"):
+        return (
+            is_key(value)
+            or np.asarray(value).dtype.kind in "biufV"
+            or isinstance(value, np.ndarray)
+        )
+    if kind in (types.UnionType, typing.Union):
+        return any(_is_a(value, each) for each in typing.get_args(hint))
+    if kind in (tuple, type(None)) or (
+        isinstance(kind, type) and kind.__module__.startswith("jshort")
+    ):
+        return isinstance(value, kind)
+    return True
 
 
 def _refilled(like: Any, unused: list | None, weights: list, state: list) -> UserFunction:

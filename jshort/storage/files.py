@@ -31,7 +31,13 @@ def save(path: str | os.PathLike, model: Any) -> None:
     structure = json.dumps(encode(model, arrays))
     header = {"jshort": str(FORMAT), "structure": structure, "sha256": _digest(structure, arrays)}
     with replacing(Path(path)) as draft:
-        draft.write_bytes(safetensors.numpy.save(arrays, header))
+        try:
+            draft.write_bytes(safetensors.numpy.save(arrays, header))
+            _contents(draft)
+        except (safetensors.SafetensorError, TypeError, AttributeError) as error:
+            raise ValueError(
+                f"cannot save this model in a form that could be loaded ({error})"
+            ) from None
 
 
 def load(path: str | os.PathLike, like: Any = None) -> Any:
@@ -47,9 +53,7 @@ def load(path: str | os.PathLike, like: Any = None) -> Any:
     if not Path(path).is_file():
         raise FileNotFoundError(f"there is no file at {path}")
     try:
-        with safetensors.safe_open(path, "numpy") as file:
-            header, names = file.metadata() or {}, file.keys()
-            arrays = {name: file.get_tensor(name) for name in names}
+        header, arrays = _contents(path)
     except (safetensors.SafetensorError, TypeError, AttributeError) as error:
         raise ValueError(f"{path} is damaged, or is not a jshort model ({error})") from None
     if not header.get("jshort", "").isdecimal() or int(header["jshort"]) < 1:
@@ -63,11 +67,26 @@ def load(path: str | os.PathLike, like: Any = None) -> Any:
         raise ValueError(f"{path} is damaged: its contents do not match their checksum")
     try:
         return decode(json.loads(header["structure"]), arrays, like)
-    except (TypeError, KeyError, AttributeError, RecursionError, json.JSONDecodeError) as error:
+    except (
+        TypeError,
+        KeyError,
+        AttributeError,
+        RecursionError,
+        OverflowError,
+        json.JSONDecodeError,
+    ) as error:
         raise ValueError(
             f"{path} has a structure that this jshort cannot read ({error}). If a newer one saved "
             "it, upgrade jshort"
         ) from error
+
+
+def _contents(path: str | os.PathLike) -> tuple[dict[str, str], dict[str, np.ndarray]]:
+    import safetensors
+
+    with safetensors.safe_open(path, "numpy") as file:
+        names = file.keys()
+        return file.metadata() or {}, {name: file.get_tensor(name) for name in names}
 
 
 def check_writable(path: Path) -> None:

@@ -7,10 +7,11 @@ Each record's name leads to the class that it now builds, and to its fields. A f
 import importlib
 
 _READING = "nuisance_columns nuisance_positions_ n_features_in_ feature_names_in_"
-_KERNEL = f"{_READING} kernel degree coef0 fit_intercept solver model_"
-_FIXED = f"{_KERNEL} alpha gamma keep"
+_KERNEL = f"{_READING} kernel degree coef0 fit_intercept solver model_ conditioned_"
+_SCREENED = f"{_KERNEL} cv cross_fit robust nuisance_kernel far_rows_ fences_"
+_FIXED = f"{_SCREENED} alpha gamma keep"
 _TUNED = (
-    f"{_KERNEL} max_leakage alphas gammas keeps cv cross_fit progress "
+    f"{_SCREENED} max_leakage alphas gammas keeps progress nuisance_kernel_ cost_ "
     "alpha_ gamma_ keep_ loss_ leakage_ gap_ within_budget_ cv_results_"
 )
 _ADAPTED = f"{_KERNEL} alpha gamma pool alpha_ gamma_ keep_ loss_ weight_"
@@ -37,9 +38,9 @@ RECORDS = {
     "Nystrom": ("solvers.Nystrom", "landmarks key count"),
     "Union": ("subspaces.base.Union", "terms"),
     "Covariates": ("subspaces.nuisance.Covariates", "data given outputs scale"),
-    "Scale": ("subspaces.nuisance.Scale", "origins units"),
+    "Scale": ("subspaces.nuisance.Scale", "origins units curves"),
     "Groups": ("subspaces.nuisance.Groups", "data given outputs levels"),
-    "Levels": ("subspaces.nuisance.Levels", "count names"),
+    "Levels": ("subspaces.nuisance.Levels", "count names guessed"),
     "Directions": ("subspaces.geometric.Directions", "matrix"),
     "Principal": ("subspaces.geometric.Principal", "rank"),
     "Pairs": ("subspaces.geometric.Pairs", "x moved rank"),
@@ -60,7 +61,7 @@ RECORDS = {
     "ShortedKernelRidge": ("sklearn.ShortedKernelRidge", _FIXED),
     "ShortedKernelRidgeClassifier": (
         "sklearn.ShortedKernelRidgeClassifier",
-        f"{_FIXED} {_CLASSES} cv",
+        f"{_FIXED} {_CLASSES}",
     ),
     "ShortedKernelRidgeCV": ("sklearn.ShortedKernelRidgeCV", _TUNED),
     "ShortedKernelRidgeClassifierCV": (

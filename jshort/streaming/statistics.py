@@ -20,7 +20,7 @@ from jshort.ridge.problem import Problem
 from jshort.solvers.moments import Moments
 from jshort.solvers.primal import Features, Primal
 from jshort.subspaces.base import Subspace
-from jshort.subspaces.levels import conversion, level_names, scales, united
+from jshort.subspaces.levels import conversion, scales, united
 
 
 @pytree
@@ -42,8 +42,7 @@ class Statistics:
 
     def __post_init__(self) -> None:
         if isinstance(self.subspace, Subspace):
-            coding = level_names(self.subspace), scales(self.subspace).tolist()
-            object.__setattr__(self, "coding", repr(coding))
+            object.__setattr__(self, "coding", repr(scales(self.subspace).tolist()))
 
     @property
     def dtype(self) -> np.dtype:
@@ -58,6 +57,11 @@ class Statistics:
                 "these statistics differ in their kernel, landmarks, outputs or precision. Give "
                 "every shard the same landmarks, as points"
             )
+        if np.isnan(np.hstack([scales(self.subspace), scales(other.subspace)])).any():
+            raise ValueError(
+                "these statistics cannot be added, since covariates that are passed into jit leave "
+                "their units behind. Pass in the numbers, and call subspaces.covariates inside"
+            )
         return merged(self, other)
 
     def __radd__(self, other: int) -> "Statistics":
@@ -68,14 +72,14 @@ class Statistics:
     def prepare(self, ridge: ArrayLike = 1.0, intercept: bool = True) -> Problem:
         """What `jshort.prepare` would give on all the rows, at a cost that is free of them."""
         method = Method(self.features.kernel, intercept=bool(intercept))
-        summary = self.features, self.moments, self.subspace
+        summary = self.features, self.moments, self.subspace.unnamed()
         problem = _prepare(*summary, method, checked_ridge(ridge, self.dtype), self.output_shape)
         return check.require(problem.ok, problem, lambda: failure(problem))
 
     @own_precision
     def covariances(self) -> Array:
         """(d, k): the vectors that span the subspace, such as Φᵀz for a unit centred column z."""
-        return _covariances(self.features, self.moments, self.subspace)
+        return _covariances(self.features, self.moments, self.subspace.unnamed())
 
 
 @own_precision

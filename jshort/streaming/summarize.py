@@ -14,7 +14,8 @@ from jax.experimental.multihost_utils import process_allgather
 from jax.sharding import Mesh, PartitionSpec
 
 from jshort import _checks as check
-from jshort._jax import compiled, in_transform, on_host, own_mesh
+from jshort._blocks import stand_ins
+from jshort._jax import compiled, in_transform, is_traced, on_cpu, on_host, own_mesh
 from jshort._progress import Progress, reporting
 from jshort.kernels.base import Kernel
 from jshort.kernels.standard import Linear
@@ -27,7 +28,14 @@ from jshort.solvers.primal import Features
 from jshort.spaces.limits import FEATURES, check_dense
 from jshort.streaming.statistics import Statistics, fingerprint, merged
 from jshort.subspaces.base import Subspace
-from jshort.subspaces.levels import conversion, level_names, outline, scales, united
+from jshort.subspaces.levels import (
+    conversion,
+    level_names,
+    outline,
+    scales,
+    united,
+    without_stale_scales,
+)
 
 SIZES = (2**8, 2**11, 2**15)
 """Batches are cut and padded to these sizes, so that their own do not each compile."""
@@ -79,6 +87,15 @@ def summarize(
     if not isinstance(batches, Iterable):
         raise ValueError(f"batches must be iterable, such as a generator; got {batches!r}")
     shared = mesh is not None and mesh.is_multi_process
+    if (
+        mesh
+        and shared
+        and (spanned := len({d.process_index for d in mesh.devices.flat})) < jax.process_count()
+    ):
+        raise ValueError(
+            f"the mesh spans {spanned} of the {jax.process_count()} processes. It must span all of "
+            "them, or this one alone"
+        )
     solver = _with_points(kernel, solver, None if shared else batches)
     local = None if mesh is None else Mesh(np.array(mesh.local_devices), ("rows",))
     total, count = None, len(batches) if isinstance(batches, Sized) else None
@@ -91,7 +108,9 @@ def summarize(
             report(i + 1, count)
     if total is None:
         raise ValueError("batches has no rows")
-    if mesh is not None and not in_transform(total):
+    if in_transform(total):
+        total = dataclasses.replace(total, subspace=without_stale_scales(total.subspace))
+    elif mesh is not None:
         total = on_host(total)  # so that later work is not tied to the mesh
     return _over_processes(total) if shared else total
 
@@ -108,7 +127,11 @@ def _with_points(kernel: Kernel, solver: Solver | None, source: Any) -> Nystrom 
             "give solvers.Nystrom the landmarks as points, such as a random sample of all the rows"
         )
     solver.validate(source.x)
-    return Nystrom(np.asarray(solver.points(source.x)))
+    rows, weights = np.arange(len(source.x)), source.sample_weight
+    if weights is not None:
+        check.same_length(x=rows, sample_weight=weights)
+        rows = stand_ins(np.asarray(check.weights(weights)) > 0)
+    return Nystrom(np.asarray(source.x[np.asarray(solver.points(rows))]))
 
 
 def _with_batch(
@@ -120,6 +143,9 @@ def _with_batch(
     if not len(x) or (weights is not None and not np.any(weights)):
         return total
     data = Data.checked(x, y, subspace, weights)
+    named = data.subspace if subspace is None else subspace
+    if weights is not None and not is_traced(weights):
+        named = named.take(stand_ins(np.asarray(weights) > 0))  # as the rows of `data` now are
     if total is None:
         Method.checked(kernel, solver, True, data)
         features = _features(kernel, solver, data)
@@ -128,11 +154,11 @@ def _with_batch(
             raise ValueError(f"y has rows of shape {data.output_shape}, not {total.output_shape}")
         dtype, features = total.dtype, total.features
         x = check.shaped_like("x", data.x, features.row_shape, dtype)
-        subspace = united(data.subspace, total.subspace)[0]
-        data = Data(x, check.cast(data.y, dtype), subspace, check.cast(data.weights, dtype))
+        named = united(named, total.subspace)[0]
+        data = Data(x, check.cast(data.y, dtype), named.unnamed(), check.cast(data.weights, dtype))
     pieces = _pieces(data, 1 if mesh is None else mesh.size)
     moments = functools.reduce(operator.add, (_moments(features, piece, mesh) for piece in pieces))
-    new = Statistics(features, moments, data.subspace.take(np.arange(0)), data.output_shape, len(x))
+    new = Statistics(features, moments, named.take(np.arange(0)), data.output_shape, len(x))
     return new if total is None else merged(total, new)
 
 
@@ -155,7 +181,7 @@ def _features(kernel: Kernel, solver: Nystrom | None, data: Data) -> Features:
 def _moments(features: Features, data: Data, mesh: Mesh | None) -> Moments:
     """Rows that are their own features stay in NumPy, whose symmetric product is twice as fast."""
     own = type(features) is Features and type(features.kernel) is Linear
-    if not own or mesh is not None or jax.default_backend() != "cpu" or in_transform(data):
+    if not own or mesh is not None or not on_cpu() or in_transform(data):
         return _on_devices(features, data, mesh)
     rows = features(jax.device_get(data.x), data.dtype)
     check_dense(rows.shape[-1], data.dtype, FEATURES)

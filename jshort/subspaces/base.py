@@ -38,6 +38,10 @@ class Subspace(abc.ABC):
         """The same description for some of the training rows, given as a slice or as indices."""
         return Union(tuple(part.take(rows) for part in self.parts))
 
+    def unnamed(self) -> "Subspace":
+        """Without the names of its groups, which would compile a program anew for other names."""
+        return Union(tuple(part.unnamed() for part in self.parts))
+
     def located(self) -> list[tuple["Part", slice]]:
         """Each part, with the place of its own among `columns`."""
         ends = itertools.accumulate(part.width for part in self.parts)
@@ -78,6 +82,9 @@ class Part(Subspace):
         return jnp.zeros((n, 0), dtype)
 
     def take(self, rows: Any) -> "Part":
+        return self
+
+    def unnamed(self) -> "Part":
         return self
 
     def through(self, encode: Callable[[Array], Array]) -> "Part":

@@ -1,12 +1,14 @@
 """Give two descriptions of one subspace, made from different rows, the same group levels."""
 
 import dataclasses
+import math
 
 import numpy as np
 
+from jshort._jax import is_traced
 from jshort.subspaces.base import Part, Subspace, Union
-from jshort.subspaces.nuisance import Covariates, Groups, Levels, Nuisance, nuisances
-from jshort.subspaces.reading import in_order
+from jshort.subspaces.nuisance import Covariates, Groups, Levels, Nuisance, throughout
+from jshort.subspaces.reading import ambiguous, in_order
 
 
 def united(subspace: Subspace, other: Subspace) -> tuple[Subspace, np.ndarray]:
@@ -30,6 +32,10 @@ def outline(subspace: Subspace) -> str:
         if not isinstance(part, Nuisance):
             return name
         size = "" if isinstance(part, Groups) else f"{part.size} "
+        if isinstance(part, Covariates) and part.scale.curves:
+            name += (
+                f" with the curves {part.scale.curves} (use one subspace's `take` for all batches)"
+            )
         given = "" if part.given is None else f" given ({outline(part.given)})"
         return size + name + given + ("" if part.outputs is None else f" on {part.outputs}")
 
@@ -38,25 +44,35 @@ def outline(subspace: Subspace) -> str:
 
 def level_names(subspace: Subspace) -> list[list]:
     """The levels of every part and of its `given`."""
-    return [
-        names
-        for part in nuisances(subspace)
-        for names in ([list(part.levels.names)] if isinstance(part, Groups) else [])
-        + ([] if part.given is None else level_names(part.given))
-    ]
+    return [list(part.levels.names) for part in throughout(subspace) if isinstance(part, Groups)]
 
 
 def scales(subspace: Subspace) -> np.ndarray:
     """The origin and the unit of each of the subspace's columns, (2, columns)."""
     blocks = [np.zeros((2, 0))]
-    for part in nuisances(subspace):
+    for part in throughout(subspace):
         if isinstance(part, Covariates):
             blocks.append(np.array([part.scale.origins, part.scale.units]))
         else:
             blocks.append(np.tile([[0.0], [1.0]], part.size))
-        if part.given is not None:
-            blocks.append(scales(part.given))
     return np.hstack(blocks)
+
+
+def without_stale_scales(subspace: Subspace) -> Subspace:
+    """`jit` does not compare scales, so those of its arguments may be an earlier call's."""
+
+    def checked(part: Part) -> Part:
+        if isinstance(part, Nuisance) and part.given is not None:
+            part = part.conditioned(without_stale_scales(part.given))
+        if not (isinstance(part, Covariates) and is_traced(part.data)):
+            return part
+        # Numbers that were traced when they were read have no scale to lose.
+        if not any(part.scale.origins) and set(part.scale.units) == {1}:
+            return part
+        unknown = dataclasses.replace(part.scale, origins=(math.nan,) * part.size)
+        return dataclasses.replace(part, scale=unknown)
+
+    return Union(tuple(map(checked, subspace.parts)))
 
 
 def conversion(old: np.ndarray, new: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -73,10 +89,12 @@ def _united_part(part: Part, other: Part) -> tuple[Part, np.ndarray]:
         if {isinstance(name, str) for name in mine}.isdisjoint(isinstance(n, str) for n in theirs):
             raise ValueError(f"group labels such as {mine[0]!r} and {theirs[0]!r} differ in type")
         names = mine if mine == theirs else tuple(in_order({*mine, *theirs}))
+        if (guessed := part.levels.guessed and other.levels.guessed) and len(names) > 2:
+            raise ambiguous("over all the batches, the nuisance or `given`")
         position = {name: i for i, name in enumerate(names)}
         places = np.array([position[name] for name in mine], np.int32)
         codes = places[np.asarray(part.data)]
-        part = dataclasses.replace(part, data=codes, levels=Levels(len(names), names))
+        part = dataclasses.replace(part, data=codes, levels=Levels(len(names), names, guessed))
     if part.given is None or other.given is None:
         return part, places
     given, further = united(part.given, other.given)

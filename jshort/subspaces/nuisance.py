@@ -47,6 +47,9 @@ class Nuisance(Part):
         given = None if self.given is None else self.given.take(rows)
         return dataclasses.replace(self, data=self.data[rows], given=given)
 
+    def unnamed(self) -> "Nuisance":
+        return self.conditioned(self.given and self.given.unnamed())
+
     def conditioned(self, given: Subspace | None) -> "Nuisance":
         return dataclasses.replace(self, given=given)
 
@@ -90,6 +93,12 @@ def nuisances(subspace: Subspace) -> list[Nuisance]:
     return [part for part in subspace.parts if isinstance(part, Nuisance)]
 
 
+def throughout(subspace: Subspace | None) -> list[Nuisance]:
+    """`nuisances`, each followed by those of its `given`."""
+    parts = [] if subspace is None else nuisances(subspace)
+    return [each for part in parts for each in (part, *throughout(part.given))]
+
+
 def check_rows(name: str, subspace: Subspace | None, **others: Any) -> None:
     """Raise unless the nuisance of this name has a value for each row of the other arrays."""
     for part in () if subspace is None else nuisances(subspace):
@@ -108,6 +117,8 @@ class Scale:
 
     origins: tuple[float, ...] = dataclasses.field(compare=False)
     units: tuple[float, ...] = dataclasses.field(compare=False)
+    curves: str = dataclasses.field(default="", compare=False)
+    """A name for the columns that a kernel added, which mean something else in any other call."""
 
 
 @pytree
@@ -125,10 +136,10 @@ class Covariates(Nuisance):
 
 @dataclasses.dataclass(frozen=True)
 class Levels:
-    """Only the count is compared, so that other labels do not compile anew."""
-
     count: int
-    names: Sequence[Any] = dataclasses.field(compare=False)
+    names: Sequence[Any]
+    guessed: bool = dataclasses.field(default=False, compare=False)
+    """Whether these are integers, which count as groups only while there are at most two."""
 
 
 @pytree
@@ -139,6 +150,9 @@ class Groups(Nuisance):
     @property
     def size(self) -> int:
         return self.levels.count
+
+    def unnamed(self) -> Nuisance:
+        return dataclasses.replace(super().unnamed(), levels=Levels(self.size, range(self.size)))
 
     def numbers(self, dtype: Any) -> Array:
         valid = jnp.all((self.data >= 0) & (self.data < self.size))

@@ -4,16 +4,20 @@ import datetime
 import decimal
 import math
 import reprlib
+import zlib
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
 from jshort import _checks as check
 from jshort._jax import is_traced
+from jshort.kernels.base import Kernel
 from jshort.subspaces.base import Subspace, Union
+from jshort.subspaces.curves import curves
 from jshort.subspaces.nuisance import Covariates, Groups, Levels, Scale, check_rows, nuisances
 
 MAX_LEVELS = 2000
@@ -25,7 +29,11 @@ _QUANTITIES: dict[Any, Callable[[Any], float]] = {
 
 
 def covariates(
-    z: ArrayLike, given: Any = None, *, outputs: Sequence[int] | None = None
+    z: ArrayLike,
+    given: Any = None,
+    kernel: Kernel | None = None,
+    *,
+    outputs: Sequence[int] | None = None,
 ) -> Subspace:
     """The directions along which the features covary with the numbers `z`, (n,) or (n, k).
 
@@ -34,9 +42,11 @@ def covariates(
         given: What to regress out of `z` first, so that predictions may follow it. Floats are
             numbers; text, booleans and categoricals are groups; `covariates(...)`, `groups(...)`
             and their sums say which.
+        kernel: Take smooth functions of `z` too: this kernel's leading ones, at most 16, with each
+            column of `z` standardised. `Polynomial(2)` adds squares, and `RBF(1.0)` gentle curves.
         outputs: Under a matrix-valued kernel, the outputs to act on. All by default.
     """
-    return _covariates("z", z, given, outputs)
+    return _covariates("z", z, given, outputs, kernel)
 
 
 def groups(
@@ -69,7 +79,7 @@ def infer(name: str, value: Any, given: Any = None) -> Subspace:
         if any(part.given is not None for part in parts):
             raise ValueError(f"{name} already has a `given`; pass it in one place")
         return Union(tuple(part.conditioned(_given(given, name, part.data)) for part in parts))
-    if hasattr(value, "columns") and hasattr(value, "items"):
+    if hasattr(value := as_pandas(value), "columns") and hasattr(value, "items"):
         columns = [(f"{name} column {key!r}", column) for key, column in value.items()]
     else:
         array = _labels(value)
@@ -83,6 +93,16 @@ def infer(name: str, value: Any, given: Any = None) -> Subspace:
     return Union(tuple(part for key, column in columns for part in infer(key, column, given).parts))
 
 
+def as_pandas(value: Any) -> Any:
+    """A data frame or series of any library as that of pandas. Anything else is left as it is."""
+    if value is None or isinstance(value, np.ndarray | jax.Array | list | tuple):
+        return value
+    import narwhals.stable.v2 as nw
+
+    frame = nw.from_native(value, pass_through=True, eager_only=True, allow_series=True)
+    return frame.to_pandas() if isinstance(frame, nw.DataFrame | nw.Series) else value
+
+
 def _infer_column(name: str, value: Any, given: Any) -> Subspace:
     array = _labels(value)
     if array.dtype == object and all(isinstance(v, int | float | np.number) for v in array.flat):
@@ -92,13 +112,18 @@ def _infer_column(name: str, value: Any, given: Any) -> Subspace:
     array = _quantities(array)
     if jnp.issubdtype(array.dtype, jnp.floating) or (is_traced(array) and array.dtype == bool):
         return _covariates(name, array, given, None)
-    if jnp.issubdtype(array.dtype, jnp.integer) and (is_traced(array) or len(np.unique(array)) > 2):
-        raise ValueError(
-            f"{name} holds integers, which could be codes or quantities. For groups, pass "
-            "values.astype(str) or subspaces.groups(values); for numbers, pass "
-            "values.astype(float) or subspaces.covariates(values)"
-        )
-    return _groups(name, array, given, None, None)
+    integers = bool(jnp.issubdtype(array.dtype, jnp.integer))
+    if integers and (is_traced(array) or len(np.unique(array)) > 2):
+        raise ambiguous(name)
+    return _groups(name, array, given, None, None, guessed=integers)
+
+
+def ambiguous(name: str) -> ValueError:
+    return ValueError(
+        f"{name} holds integers, which could be codes or quantities. For groups, pass "
+        "values.astype(str) or subspaces.groups(values); for numbers, pass "
+        "values.astype(float) or subspaces.covariates(values)"
+    )
 
 
 def _quantities(array: Any) -> Any:
@@ -111,23 +136,37 @@ def _quantities(array: Any) -> Any:
     return array
 
 
-def _covariates(name: str, z: Any, given: Any, outputs: Sequence[int] | None) -> Subspace:
+def _covariates(name: str, z: Any, given: Any, outputs: Any, kernel: Any = None) -> Subspace:
     data: Any = check.rows(name, z, (1, 2))
     data = data.reshape(len(data), -1)
-    origin, unit = np.zeros(data.shape[1]), np.ones(data.shape[1])
+    origin, unit, added = np.zeros(data.shape[1]), np.ones(data.shape[1]), ""
     if not is_traced(data):
-        # Timestamps and the like would lose their low digits, or overflow, in JAX's 32 bits.
-        values = np.asarray(data, np.float64)
-        origin, steps = values[0], values - values[0]
-        reach = np.abs(steps).max(axis=0)
-        varies = reach > 4 * np.spacing(np.abs(origin))
-        unit = np.ldexp(1.0, np.frexp(np.where(varies, reach, origin))[1])
-        data = steps / unit * varies
-    scale = Scale(tuple(origin.tolist()), tuple(unit.tolist()))
+        data, origin, unit = _scaled(np.asarray(data, np.float64))
+    if kernel is not None:
+        if is_traced(data, kernel):
+            raise ValueError(
+                "with a kernel, the values of z decide how many columns there are, so call "
+                "covariates outside jit, vmap or grad, and pass its result in"
+            )
+        more = _scaled(curves(data, kernel))
+        data, origin, unit = map(np.hstack, zip((data, origin, unit), more, strict=True))
+        added = f"{zlib.crc32(more[0].tobytes()):08x}" if more[0].size else ""
+    scale = Scale(tuple(origin.tolist()), tuple(unit.tolist()), added)
     return Covariates(data, _given(given, name, data), _outputs(outputs), scale)
 
 
-def _groups(name: str, labels: Any, given: Any, levels: Any, outputs: Any) -> Subspace:
+def _scaled(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Timestamps and the like would lose their low digits, or overflow, in JAX's 32 bits."""
+    origin = np.partition(values, len(values) // 2, axis=0)[len(values) // 2]
+    reach = np.abs(steps := values - origin).max(axis=0)
+    varies = reach > 4 * np.spacing(np.abs(origin))
+    unit = np.ldexp(1.0, np.frexp(np.where(varies, reach, origin))[1])
+    return steps / unit * varies, origin, unit
+
+
+def _groups(
+    name: str, labels: Any, given: Any, levels: Any, outputs: Any, guessed: bool = False
+) -> Subspace:
     array = _labels(labels)
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
@@ -148,7 +187,8 @@ def _groups(name: str, labels: Any, given: Any, levels: Any, outputs: Any) -> Su
             f"{name} has {len(names):,} levels, and the limit is {MAX_LEVELS:,}. "
             "If these are measurements, give them as numbers"
         )
-    return Groups(codes, _given(given, name, codes), _outputs(outputs), Levels(len(names), names))
+    found = Levels(len(names), names, guessed)
+    return Groups(codes, _given(given, name, codes), _outputs(outputs), found)
 
 
 def refuse_identifiers(name: str, count: int, rows: int, most: float, advice: str) -> None:

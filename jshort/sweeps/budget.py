@@ -1,24 +1,20 @@
-"""The rule for a leakage budget. Each array has an entry for every setting of a grid."""
+"""The one rule for a leakage budget."""
 
+import warnings
 from typing import Any
 
 import numpy as np
 
 from jshort import _checks as check
 
-
-def within(leakage: Any, gap: Any, max_leakage: float | None, max_gap: float | None) -> Any:
-    """Which settings meet both budgets. None sets no limit."""
-    met = np.array(True)
-    for name, values, most in ("max_leakage", leakage, max_leakage), ("max_gap", gap, max_gap):
-        if most is not None:
-            met = met & (values <= check.positive(name, most, zero=True))
-    return met
+TOLERATED = 2
+"""How many budgets the forecast may reach."""
+NEAR = 1.25
+"""Among settings this near the closest, the order is noise, and must not cost accuracy."""
 
 
-def least(loss: Any, among: Any) -> Any:
-    """The position of the least loss among some settings."""
-    return np.unravel_index(np.nanargmin(np.where(among, loss, np.inf)), loss.shape)
+class BudgetWarning(UserWarning):
+    """No model that predicts better than a constant could be shown to meet the leakage budget."""
 
 
 def allowed_gap(max_leakage: float) -> float:
@@ -26,29 +22,55 @@ def allowed_gap(max_leakage: float) -> float:
     return 2 * max_leakage**0.5
 
 
-def choose(grid: Any, max_leakage: float | None) -> tuple[Any, bool]:
-    """A grid's setting with the least loss within the budget, else the closest; and which it is."""
-    if max_leakage is None:
-        return grid[least(np.asarray(grid.loss), True)], True
-    loss, leakage, forecast = map(np.asarray, (grid.loss, grid.levelled, grid.forecast))
-    gap = 0 if grid.gap is None else np.asarray(grid.gap)
-    if not (met := within(leakage, gap, max_leakage, allowed_gap(max_leakage))).any():
-        # Among near ties the order is noise, and must not cost accuracy.
-        excess = np.maximum(leakage, (gap / allowed_gap(1)) ** 2)
-        return grid[least(loss, excess <= 1.2 * excess.min())], False
-    # Spend no more of the budget than new rows are expected to leave. If sampling error alone
-    # is forecast to take it all, stay near the least forecast.
-    met &= forecast <= max(max_leakage, forecast[met].min() + max_leakage / 4)
-    return grid[least(loss, met)], True
+def least(loss: Any, among: Any) -> Any:
+    """The position of the least loss among some settings."""
+    return np.unravel_index(np.nanargmin(np.where(among, loss, np.inf)), loss.shape)
 
 
-def shortfall(closest: Any, max_leakage: float) -> str:
-    """What to tell someone whose budget no setting meets."""
-    message = (
-        f"no setting meets max_leakage={max_leakage:g}. Fitted the closest, whose held-out "
-        f"leakage is {closest.leakage:.2g}"
-    )
-    if closest.gap is None:
-        return message
-    allowed = allowed_gap(max_leakage)
-    return f"{message}, with a group {closest.gap:.2g} sd apart where {allowed:.2g} is allowed"
+def useful(grid: Any) -> np.ndarray:
+    """Which settings predict better than the constant, by more than rounding."""
+    return np.asarray(grid.loss) < (1 - 1e-4) * grid.constant.loss
+
+
+def choose(grid: Any, max_leakage: float | None, max_gap: float | None = None) -> tuple[Any, bool]:
+    """The setting to fit, and whether it is within the budget.
+
+    It has the least loss of those within it. If there are none, it is the closest of those that
+    the rows leave in doubt, and that explain more of the target than they leak. If there are none
+    of those either, it is the constant.
+    """
+    loss, allowed, used = np.asarray(grid.loss), useful(grid), np.zeros(grid.loss.shape)
+    if max_gap is not None:
+        allowed &= np.asarray(grid.gap) <= check.positive("max_gap", max_gap, zero=True)
+    if max_leakage is not None:
+        budget = float(check.positive("max_leakage", max_leakage, zero=True))
+        allowed &= np.asarray(grid.proven) <= budget
+        used = np.maximum(np.asarray(grid.leakage), np.asarray(grid.forecast) / TOLERATED)
+        if grid.gap is not None and max_gap is None:
+            used = np.maximum(used, (np.asarray(grid.gap) / allowed_gap(1)) ** 2)
+    if (within := allowed & (used <= (max_leakage or 0))).any():
+        return grid[least(loss, within)], True
+    if allowed.any():
+        allowed &= loss < (1 - np.asarray(grid.leakage)) * grid.constant.loss
+    if not allowed.any():
+        return grid.constant, True
+    return grid[least(loss, allowed & (used <= NEAR * used[allowed].min()))], False
+
+
+def warn(grid: Any, chosen: Any, max_leakage: Any, stacklevel: int) -> None:
+    """Say why `choose` gave the closest setting or the constant, if the budget is the cause."""
+    message = f"no setting meets max_leakage={max_leakage:g}"
+    if chosen.ridge < np.inf:
+        forecast = float(np.asarray(grid.forecast)[chosen.position])
+        message += (
+            f" on the evidence of these rows. Took the closest, whose leakage on new rows should "
+            f"be about {chosen.leakage:.2g}, and may be {forecast:.2g}"
+        )
+        if chosen.gap is not None and chosen.gap > (allowed := allowed_gap(max_leakage)):
+            message += f", with a group {chosen.gap:.2g} sd apart where {allowed:.2g} is allowed"
+        message += ". More rows, fewer groups or a larger budget would settle it"
+    elif useful(grid).any():
+        message += " and predicts better than a constant. Took the constant"
+    else:
+        return
+    warnings.warn(message, BudgetWarning, stacklevel=stacklevel + 1)

@@ -10,8 +10,12 @@ from jaxtyping import Bool, Float, Int
 
 from jshort import _checks as check
 from jshort._blocks import bucket
+from jshort._jax import is_traced
 from jshort._pytree import pytree, static
-from jshort.subspaces.reading import factorize
+from jshort.diagnostics.copies import originals
+from jshort.solvers.data import Data
+from jshort.subspaces.base import Subspace
+from jshort.subspaces.nuisance import throughout
 
 
 @pytree
@@ -46,6 +50,22 @@ def weights_in(folds: Folds | LeaveOneOut, weights: Array) -> Float[Array, "fold
     return weights[folds.test] * folds.real.astype(weights.dtype)
 
 
+def repeated(subjects: np.ndarray) -> np.ndarray | None:
+    """The subjects numbered from 0, or None if each appears once."""
+    distinct, codes = np.unique(subjects, return_inverse=True)
+    return codes if len(distinct) < len(codes) else None
+
+
+def tested_subjects(folds: Folds | LeaveOneOut, subjects: np.ndarray) -> np.ndarray | None:
+    """`repeated`, for the test rows of all folds."""
+    real = folds.real.ravel()
+    if (found := repeated(subjects[folds.test.ravel()[real]])) is None:
+        return None
+    codes = np.zeros(len(real), np.int32)
+    codes[real] = found
+    return codes
+
+
 def make_folds(splits: list[tuple[np.ndarray, np.ndarray]] | str, n: int, size: int) -> Any:
     """For `n` rows that have been padded to `size`."""
     if isinstance(splits, str):
@@ -66,10 +86,10 @@ def make_folds(splits: list[tuple[np.ndarray, np.ndarray]] | str, n: int, size: 
     )
 
 
-def make_splits(cv: Any, n: int, subjects: Any) -> list[tuple[np.ndarray, np.ndarray]] | str:
-    """Checked (train, test) indices, or "loo"."""
-    subjects = None if subjects is None else factorize("groups", subjects)[0]
-    check.same_length(x=range(n), groups=subjects)
+def make_splits(
+    cv: Any, n: int, subjects: np.ndarray | None = None, counted: np.ndarray | None = None
+) -> list[tuple[np.ndarray, np.ndarray]] | str:
+    """Checked (train, test) indices, or "loo". Rows that are not `counted` move no other row."""
     if isinstance(cv, str):
         if cv != "loo":
             raise ValueError(f"cv must be a fold count, 'loo' or (train, test) pairs; got {cv!r}")
@@ -79,8 +99,14 @@ def make_splits(cv: Any, n: int, subjects: Any) -> list[tuple[np.ndarray, np.nda
     if hasattr(cv, "split"):
         raise ValueError("cv takes a splitter's splits: pass list(splitter.split(x, y))")
     if np.isscalar(cv) or cv is None:
-        fold = assign(n, check.count("cv", cv, 2), subjects)
-        cv = [(fold != f, fold == f) for f in range(fold.max() + 1)]
+        count, counted = check.count("cv", cv, 2), np.ones(n, bool) if counted is None else counted
+        if subjects is None:
+            fold = np.empty(n, int)
+            fold[counted] = assign(int(counted.sum()), count, None)
+            fold[~counted] = np.arange(counted.sum(), n) % count
+        else:
+            fold = assign(n, count, subjects)
+        cv = [(fold != f, fold == f) for f in range(count)]
     pairs = list(cv)
     if not pairs or any(len(pair) != 2 for pair in pairs):
         raise ValueError("cv must be a list of (train, test) pairs, also when there is only one")
@@ -90,6 +116,8 @@ def make_splits(cv: Any, n: int, subjects: Any) -> list[tuple[np.ndarray, np.nda
         if np.isin(units[test], units[train]).any():
             shared = "row" if subjects is None else "subject"
             raise ValueError(f"split {i} of cv has a {shared} in both its train and its test rows")
+        if counted is not None and not counted[train].any():
+            raise ValueError(f"split {i} of cv trains only on rows of zero weight")
     return splits
 
 
@@ -119,3 +147,28 @@ def _indices(rows: Any, n: int) -> np.ndarray:
     if indices.ndim != 1 or not len(indices):
         raise ValueError("each split of cv needs a list of train rows and a list of test rows")
     return indices
+
+
+def original_rows(data: Data, measured: Subspace | None = None) -> np.ndarray:
+    """`originals`, among the rows that have any weight. Copies agree in `measured` too."""
+    rows = np.arange(len(data))
+    counted = slice(None) if data.weights is None else np.asarray(data.weights) > 0
+    tables = (
+        data.y,
+        data.x,
+        *(part.data for part in throughout(data.subspace) + throughout(measured)),
+    )
+    rows[counted] = rows[counted][originals([np.asarray(table)[counted] for table in tables])]
+    return rows
+
+
+def merged(data: Data, measured: Subspace | None) -> Data:
+    """With the weight of all copies of a row on one of them, which changes no fit to all the rows.
+
+    A copy in the training rows would flatter the held-out one.
+    """
+    if is_traced(data, measured):
+        return data
+    if np.array_equal(rows := original_rows(data, measured), np.arange(len(data))):
+        return data
+    return data.replace(weights=np.bincount(rows, data.weights, len(data)).astype(data.dtype))

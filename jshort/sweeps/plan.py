@@ -15,11 +15,13 @@ from jshort._blocks import concatenate, pad
 from jshort._jax import compiled, own_mesh, poison, program
 from jshort._pytree import pytree, static
 from jshort._workarounds.threads import blas_for
+from jshort.diagnostics.evidence import Evidence, mixed_squares
 from jshort.diagnostics.leakage import NuisanceBasis
 from jshort.kernels.base import Kernel
 from jshort.ridge.method import Method
 from jshort.solvers.data import Data
 from jshort.solvers.primal import Primal
+from jshort.spaces.space import root_weights
 from jshort.subspaces.base import Subspace
 from jshort.sweeps import cross_fit
 from jshort.sweeps.folds import Folds, LeaveOneOut, weights_in
@@ -28,6 +30,7 @@ from jshort.sweeps.leave_one_out import leave_one_out
 
 Scores = dict[str, Any]
 """The fields of a `Grid` that are measured, for one kernel."""
+LEAKS: tuple[str, ...] = "leakage", "proven", "forecast", "gap"
 
 
 class Chunks(NamedTuple):
@@ -49,6 +52,10 @@ class Plan:
     keeps: Float[Array, " settings"] | None
     cores: Float[Array, "settings k k"] | None
     nuisance: Subspace | None
+    subjects: Any
+    """A code for each test row of each fold, or None if they are all independent."""
+    fitted_to_nuisance: bool = static()
+    """Whether removal reads the nuisance of the rows, and so fits its sampling error too."""
     cross_fit: bool = static()
     mesh: Mesh | None = static()
 
@@ -109,35 +116,44 @@ class Plan:
     @program()
     def _score(self, held_out: Predictions) -> Scores:
         data, rows, weights = self.data, self.folds.test.ravel(), self._weights().ravel()
-        targets, shares = data.y[rows].reshape(len(rows), 1, -1), weights / weights.sum()
-        means = jnp.repeat(self._fold_means(data.y), self.folds.test.shape[1], axis=0)[:, None]
+        targets, means = data.y[rows].reshape(len(rows), 1, -1), self.constants()[:, None]
+        scale, t = root_weights(weights / weights.sum())[:, None, None], targets.shape[2]
         basis = self.nuisance and NuisanceBasis.of(
             self.nuisance.take(rows), len(rows), data.dtype, weights
         )
 
         def score(item: tuple[Array, Array]) -> Scores:
-            (predictions, step), ok = self.joined(item[0]), item[1].all()
-            loss = poison(ok, shares @ jnp.mean((predictions - targets) ** 2, axis=2))
-            leakage = levelled = gap = forecast = None
-            if basis is not None:
-                # Shorting may cancel a prediction down to rounding, relative to the target.
-                size = jnp.tile(jnp.abs(targets).max(axis=(0, 1)), 2 * len(loss))
-                both = jnp.hstack([predictions, predictions - means]).reshape(len(rows), -1)
-                r2, gaps = basis.measure(both, size)
-                r2, (_, gap) = (
-                    poison(ok, m.reshape(2, len(loss), -1).max(axis=2))
-                    for m in (r2, basis.worst(gaps))
-                )
-                leakage, levelled = basis.adjusted(r2)
-                forecast = jnp.minimum(r2[1] + basis.chance, 1)
-            leaks = {"leakage": leakage, "levelled": levelled, "gap": gap, "forecast": forecast}
-            return leaks | {"loss": loss, "step": step, "ok": ok}
+            (ends, step), ok = self._ends(item[0]), item[1].all()
+            leaks = dict.fromkeys(LEAKS) if basis is None else self._leaks(basis, ends - means)
+            errors = mixed_squares(*self._mixtures(scale * (ends - targets)))
+            scores = {"loss": errors.reshape(-1, t).mean(axis=1), **leaks}
+            scores = jax.tree.map(lambda array: poison(ok, array), scores)
+            baseline = jnp.sum((scale * (means - targets)) ** 2) / t
+            return scores | {"baseline": baseline, "step": step, "ok": ok}
 
         return jax.lax.map(score, jax.tree.map(lambda a: a.swapaxes(0, 1), held_out))
 
-    @compiled()
-    def joined(self, held_out: Array) -> tuple[Float[Array, "rows settings outputs"], Array | None]:
-        """One ridge's predictions for every setting, and the cross-fitted step if there is one."""
+    def _leaks(self, basis: NuisanceBasis, ends: Float[Array, "rows ends t"]) -> Scores:
+        """Each setting's figures, for its worst output."""
+        (values, mix), t = self._mixtures(ends), ends.shape[2]
+        # Shorting may cancel a prediction down to rounding, relative to the target.
+        size = jnp.resize(jnp.abs(self.data.y).reshape(-1, t).max(axis=0), values.shape[2:])
+        evidence = Evidence.of(basis, values, mix, self.subjects, size)
+        expected = evidence.expected(mix[:, -1:] * float(self.fitted_to_nuisance))
+        gap = basis.worst(evidence.gaps.reshape(len(evidence.gaps), -1))
+        figures = poison(basis.chance < 1, expected), *evidence.bounds(), gap
+        return {name: a.reshape(-1, t).max(axis=1) for name, a in zip(LEAKS, figures, strict=True)}
+
+    @program()
+    def predictions(self, held_out: Array, setting: int) -> Float[Array, "rows outputs"]:
+        """One setting's, from those for its ridge."""
+        ends = self._ends(held_out)[0]
+        if self.keeps is None:
+            return ends[:, 1 + setting]
+        return ends[:, 1] + self.keeps[setting] * (ends[:, 0] - ends[:, 1])
+
+    def _ends(self, held_out: Array) -> tuple[Float[Array, "rows ends outputs"], Any]:
+        """One ridge's plain and shorted predictions, and the cross-fitted step if there is one."""
         step = None
         if self.cross_fit:
             y = self.fitted_data().y
@@ -145,10 +161,18 @@ class Plan:
             means = self._fold_means(y)[:, None, None]
             held_out, step = cross_fit.corrected(held_out - means, z, self._weights())
             held_out += means[..., : held_out.shape[-1]]
-        plain, others = jnp.split(held_out.reshape(-1, *held_out.shape[2:]), [1], axis=1)
+        return held_out.reshape(-1, *held_out.shape[2:]), step
+
+    def _mixtures(self, ends: Array) -> tuple[Float[Array, "rows e c"], Float[Array, "s e"]]:
+        """Each keep mixes the plain and the shorted predictions. Cores are only more columns."""
         if self.keeps is None:
-            return others, step
-        return others + self.keeps[None, :, None] * (plain - others), step
+            return ends[:, 1:].reshape(len(ends), 1, -1), jnp.ones((1, 1), ends.dtype)
+        return ends, jnp.column_stack([self.keeps, 1 - self.keeps])
+
+    @compiled()
+    def constants(self) -> Float[Array, "rows outputs"]:
+        """The held-out predictions of the constant model."""
+        return jnp.repeat(self._fold_means(self.data.y), self.folds.test.shape[1], axis=0)
 
     @program()
     def fitted_data(self) -> Data:

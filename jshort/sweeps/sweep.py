@@ -25,8 +25,8 @@ from jshort.solvers.base import Solver
 from jshort.solvers.data import Data
 from jshort.subspaces.base import Subspace, Union
 from jshort.subspaces.nuisance import check_rows, nuisances
-from jshort.subspaces.reading import infer
-from jshort.sweeps.folds import make_folds, make_splits
+from jshort.subspaces.reading import factorize, infer
+from jshort.sweeps.folds import make_folds, make_splits, merged, tested_subjects
 from jshort.sweeps.grid import Grid
 from jshort.sweeps.leave_one_out import check_closed_form
 from jshort.sweeps.plan import Chunks, Plan, Scores
@@ -54,8 +54,8 @@ def sweep(
 ) -> Grid:
     """Cross-validate every kernel, ridge and amount of removal, sharing the work among them.
 
-    The subspace is estimated anew without each fold's test rows. Arguments that are not listed
-    here are those of `prepare`.
+    The subspace is estimated anew without each fold's test rows, and copies of a row count as one
+    row of their total weight. Arguments that are not listed here are those of `prepare`.
 
     Args:
         keeps: Shares to keep, as in `Problem.keep`. Eleven from 0 to 1 by default.
@@ -73,13 +73,16 @@ def sweep(
     if not candidates:
         raise ValueError("kernels is empty")
     data = detached(Data.checked(x, y, subspace, sample_weight))
+    data = merged(data, measured := _checked_nuisance(nuisance, subspace, data))
     methods = [detached(Method.checked(kernel, solver, intercept, data)) for kernel in candidates]
     penalties = _listed("ridges", check.positive("ridges", ridges, (0, 1)), data)
-    splits, rows = make_splits(cv, len(data), groups), len(data)
+    rows, subjects = len(data), None if groups is None else factorize("groups", groups)[0]
+    check.same_length(x=data.x, groups=subjects)
+    counted = None if data.weights is None or is_traced(data) else np.asarray(data.weights) > 0
+    splits = make_splits(cv, rows, subjects, counted)
     if splits == "loo":
         for kernel in candidates:
             check_closed_form(kernel, data.subspace)
-    measured = _checked_nuisance(nuisance, subspace, data)
     method, data = padded(max(methods, key=lambda method: method.kernel.outputs), data)
     measured = measured and measured.take(pad(np.arange(rows), len(data)))
     folds = make_folds(splits, rows, len(data))
@@ -91,7 +94,11 @@ def sweep(
     if mesh is not None:
         mesh = Mesh(mesh.devices.ravel(), ("devices",))
     removal = _checked_removal(keeps, cores, method, data)
-    plan = Plan(method, data, folds, *removal, measured, bool(cross_fit), mesh)
+    subjects = tested_subjects(folds, np.arange(rows) if subjects is None else subjects)
+    fitted_to = cross_fit or (subspace is not None and bool(nuisances(subspace)))
+    plan = Plan(
+        method, data, folds, *removal, measured, subjects, bool(fitted_to), bool(cross_fit), mesh
+    )
 
     plans = [plan.under(each.kernel) for each in methods]
     scores, chunks = _run(plans, penalties, float(check.positive("memory", memory)), progress)
@@ -156,7 +163,7 @@ def _checked_nuisance(nuisance: Any, subspace: Subspace | None, data: Data) -> S
     measured = subspace if nuisance is None else infer("nuisance", nuisance)
     check_rows("nuisance", measured, x=data.x)
     parts = [] if measured is None else nuisances(measured)
-    return Union(tuple(parts)) if parts else None
+    return Union(tuple(parts)).unnamed() if parts else None
 
 
 def _failure(grid: Grid) -> Exception:

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from jshort.diagnostics.far import far_rows
 from jshort.tables.columns import Kind
 
 MOST_CATEGORIES = 200
@@ -26,6 +27,7 @@ class Numbers:
         known = values.dropna().to_numpy(float)
         median = float(np.median(known)) if len(known) else 0.0
         filled = values.fillna(median).to_numpy(float)
+        filled = filled[~far_rows([filled], [])]  # which would squash all the other values
         reach = np.ptp(filled)  # in whose units no square overflows
         scale = float(reach * (filled / reach).std()) if reach else 1.0
         return dataclasses.replace(self, median=median, mean=float(filled.mean()), scale=scale)

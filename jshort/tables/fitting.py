@@ -37,6 +37,8 @@ Stage = Callable[[str], Progress]
 class AuditedModel:
     model: TableModel
     rows: int
+    far: pd.DataFrame
+    """Those among them that were left out for a far value."""
     audits: dict[str, Audit]
     """"Before" and "After", or neither if too few rows could be held out."""
     notes: list[str]
@@ -73,7 +75,7 @@ def fit(
     estimator = _fitted(estimator, arguments(x, rows, roles), progress=progress)
     model = TableModel(target, features, estimator, missing)
     audits, notes = _audits(model, rows, roles, _plain_gamma(widths or estimator), stage)
-    return AuditedModel(model, len(rows), audits, notes)
+    return AuditedModel(model, len(rows), rows.iloc[estimator.far_rows_], audits, notes)
 
 
 def arguments(x: np.ndarray, rows: pd.DataFrame, roles: Roles) -> dict[str, Any]:
@@ -117,9 +119,12 @@ def _audits(
         progress = stage(f"Auditing {name.lower()} removal, with {held.sum():,} rows held out")
         estimator = _fitted(tuned, training, solver=solver, progress=progress, **setting)
         try:
-            audits[name] = estimator.audit(**arguments(x[held], rows.loc[held], roles))
+            unseen = arguments(x[held], rows.loc[held], roles)
+            audits[name] = estimator.audit(**unseen, max_leakage=tuned.max_leakage)
         except ValueError as error:
             return {}, [f"No audit: {error}."]
+    before, after = (audit.preserved["target"] for audit in audits.values())
+    audits["After"] = dataclasses.replace(audits["After"], cost=(before, after))
     return audits, audits["After"].notes()
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from jshort.subspaces.reading import as_pandas
 from jshort.tables.columns import parse
 from jshort.tables.encoding import Categories, Numbers, encode
 from jshort.tables.reading import Say, counted
@@ -32,7 +33,7 @@ class TableModel:
         self, table: pd.DataFrame, missing: str | None = None, say: Say = warnings.warn
     ) -> pd.DataFrame:
         """A row for each row: `prediction` and, for classes, a `probability_` column for each."""
-        values, missing = self._values(table), missing or self.missing
+        values, missing = self._values(table := as_pandas(table)), missing or self.missing
         gaps = values.isna().any(axis=1).to_numpy()
         if missing is None:
             refuse_gaps(values)

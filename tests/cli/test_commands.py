@@ -125,7 +125,7 @@ def test_a_small_table_with_markup_fits_and_its_text_stays_text(loans):
     path = saved(rows.rename(columns={"site": name}))
     flags = ["--target=repaid", "--remove-group", name, "--out=new", "--report=page.html"]
     told = jshort_command("fit", path, *flags).stderr
-    assert name in told and "[red]\\x1b[2J" in told and "the audit is rough" in told
+    assert name in told and "[red]\\x1b[2J" in told and "6 rows are too few to tell" in told
     page = Path("page.html").read_text("utf-8")
     assert "<script>" not in page and "<i>" not in page and "&lt;script&gt;" in page
     assert set(table(jshort_command("predict", "new", path).stdout).prediction) == {"'=1+1", "'@no"}
@@ -187,3 +187,13 @@ def test_predict_refuses_what_is_not_a_table_model(loans):
 def test_an_output_that_cannot_be_written_is_found_before_the_table_is_read(loans):
     Path("model").chmod(0o444)
     assert "model: it is read-only" in error_of("fit", "absent.csv", *FLAGS, "--out=model")
+
+
+def test_a_typo_is_named_and_costs_nothing(example, loans):
+    rows = loans.copy()
+    rows.loc[7, "income"] = 1e9
+    flags = ["--target=repaid", "--remove-group=site", "--out=new"]
+    told = jshort_command("fit", saved(rows), *flags).stderr
+    assert "Left out for a far value, such as a typo: 1 row (line 9)" in told
+    found = table(jshort_command("predict", "new", "loans.csv").stdout).probability_yes
+    assert found.corr(table(example[1]["predict"].stdout).probability_yes) > 0.9

@@ -1,4 +1,5 @@
 import collections
+import importlib
 
 import equinox as eqx
 import jax
@@ -11,9 +12,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import jshort
 from jshort import kernels, subspaces
-from tests.optional import flax_nnx
 
-nnx = flax_nnx()
+
+def flax():
+    return importlib.import_module("tests.kernels.flax_modules")
+
+
+def is_flax(net):
+    return not isinstance(net, Partial)
 
 
 def images(n, seed):
@@ -25,17 +31,6 @@ def images(n, seed):
 (X, Y), (X_VAL, Y_VAL) = images(48, 0), images(24, 1)
 Z = X[:, 0, 0, 0]
 NUISANCE = subspaces.covariates(Z)
-
-
-class FlaxNet(nnx.Module):
-    def __init__(self, rngs):
-        self.conv = nnx.Conv(2, 2, (2, 2), padding="VALID", rngs=rngs)
-        self.norm = nnx.BatchNorm(2, momentum=0.5, rngs=rngs)
-        self.drop = nnx.Dropout(0.5, rngs=rngs)
-        self.activation = jnp.tanh
-
-    def __call__(self, x):
-        return self.drop(self.activation(self.norm(self.conv(x)))).reshape(len(x), -1)
 
 
 class EquinoxNet(eqx.Module):
@@ -64,7 +59,7 @@ def dense(weights, x):
 
 # Each has float32 weights. The modules are left in training mode, with statistics from one batch.
 def flax_net():
-    net = FlaxNet(nnx.Rngs(0))
+    net = flax().FlaxNet(flax().nnx.Rngs(0))
     net(X.astype(np.float32) + 1)
     return net
 
@@ -82,8 +77,8 @@ def partial_net():
 
 def inference(net, x):
     """What each library's own inference mode gives."""
-    if isinstance(net, nnx.Module):
-        net = nnx.clone(net)
+    if is_flax(net):
+        net = flax().nnx.clone(net)
         net.eval()
     return np.asarray(eqx.filter_jit(lambda net, x: net(x))(eqx.nn.inference_mode(net), x))
 
@@ -148,7 +143,7 @@ def test_learning_moves_the_weights_but_no_statistic_or_key(learned):
 def test_learning_leaves_the_users_module_alone(net, learned):
     for path, array in arrays(net).items():
         assert_array_equal(array, learned[0][path], strict=True)
-    if isinstance(net, nnx.Module):
+    if is_flax(net):
         assert not net.drop.deterministic and not net.norm.use_running_average
 
 
@@ -169,17 +164,8 @@ def test_a_module_that_comes_back_can_train_on_without_changing_the_kernel():
         assert_array_equal(array, before[path])
 
 
-class Tied(nnx.Module):
-    def __init__(self):
-        self.first = self.second = nnx.Param(jnp.ones(()))
-        self.buffer = jnp.ones(())
-
-    def __call__(self, x):
-        return self.buffer * self.second[...] * jnp.sin(self.first[...] * x)
-
-
 def test_flax_weights_that_are_shared_stay_shared_and_only_params_are_weights():
-    kernel = kernels.FeatureMap(Tied())
+    kernel = kernels.FeatureMap(flax().Tied())
     moved = kernel.with_parameters(jax.tree.map(lambda a: 2 * a, kernel.parameters(np.float64)))
     module = moved.fn.module
     assert module.first is module.second and module.first[...] == 2 and module.buffer == 1
@@ -246,14 +232,6 @@ class EquinoxShorted(eqx.Module):
         return jax.vmap(self.short)(x)
 
 
-class FlaxShorted(nnx.Module):
-    def __init__(self, layer):
-        self.short = nnx.data(jax.tree.map(nnx.Param, layer))
-
-    def __call__(self, x):
-        return self.short(x)
-
-
 def removal_error(net):
     """Zero when the direction (1, 1, 1, 1) is gone, and nothing else."""
     x = X.reshape(-1, 4)
@@ -274,11 +252,13 @@ def train_with_equinox(layer, optimizer, steps):
 
 
 def train_with_flax(layer, optimizer, steps):
+    nnx = flax().nnx
+
     @nnx.jit
     def step(net, state):
         state.update(net, nnx.grad(removal_error)(net))
 
-    net = FlaxShorted(layer)
+    net = flax().FlaxShorted(layer)
     state = nnx.Optimizer(net, optimizer, wrt=nnx.Param)
     for _ in range(steps):
         step(net, state)
@@ -295,7 +275,7 @@ def test_the_layer_learns_a_direction_and_its_strength_inside_a_network(train):
 
 def test_the_layer_gives_its_effect_inside_a_flax_network():
     layer = jshort.ShortingLayer.init(jax.random.key(0), 4, 1)
-    assert_allclose(FlaxShorted(layer).short.effect, layer.effect)
+    assert_allclose(flax().FlaxShorted(layer).short.effect, layer.effect)
 
 
 def test_the_module_that_comes_back_gives_the_models_features(net):

@@ -189,3 +189,13 @@ def test_a_users_own_loop_works_in_float32_with_traced_labels(float32):
         removal = jax.tree.map(lambda p, g: p - 5 * g, removal, jax.grad(loss)(removal, codes))
     assert loss(removal, codes) < 0.95 * loss(start, codes)
     assert np.isnan(loss(start, codes + 1))
+
+
+@pytest.mark.parametrize("opaque", [False, True])
+def test_sharpness_aware_descent_lowers_the_loss(opaque):
+    x, y, _, _ = ref.table(n=160)
+    uphill = optax.chain(optax.contrib.normalize(), optax.sgd(0.01))
+    optimizer = optax.contrib.sam(optax.sgd(0.5), uphill, opaque_mode=opaque)
+    data = x[:100], y[:100], None, (x[100:], y[100:])
+    result = jshort.learn(kernels.RBF(1.0), *data, 1.0, "kernel", 15, optimizer, pool=False)
+    assert result.losses.min() < 0.9 * result.losses[0]

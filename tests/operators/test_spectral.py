@@ -1,3 +1,5 @@
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -8,6 +10,7 @@ from jax.test_util import check_grads
 from numpy.testing import assert_allclose
 
 import jshort
+from jshort.operators import leading
 from jshort.operators.leading import leading_eigenvectors
 from jshort.operators.spectral import Spectrum, inverse_root
 from tests import reference as ref
@@ -111,3 +114,11 @@ def test_distinct_leading_eigenvectors_each_have_their_derivative():
 def test_without_a_gap_at_the_cut_there_is_no_derivative():
     push = jax.jvp(lambda a: leading_eigenvectors(a, 1), (jnp.eye(3),), (jnp.ones((3, 3)),))[1]
     assert np.isnan(push).all()
+
+
+def test_the_derivative_of_leading_eigenvectors_is_nan_if_its_solve_stops_short(monkeypatch):
+    a = np.diag(np.linspace(1, 2, 17))
+    slope = jax.grad(lambda a: leading_eigenvectors(a, 1).sum())
+    assert np.isfinite(slope(a)).all()
+    monkeypatch.setattr(leading, "cg", functools.partial(leading.cg, maxiter=2))
+    assert np.isnan(jax.grad(lambda a: leading_eigenvectors(a, 1).sum())(a)).any()

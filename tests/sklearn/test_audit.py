@@ -61,8 +61,8 @@ def test_the_interval_covers_the_truth_95_times_in_100(share):
 def test_repeated_rows_of_a_subject_are_no_more_evidence():
     subject = np.arange(len(Y)) // 4
     found = audit(Y[subject], SITE[subject], groups=subject)
-    r2 = np.corrcoef(Y[:60], NORTH[:60])[0, 1] ** 2
-    assert found.interval == pytest.approx(interval(r2, 1, 59, 1))
+    assert found.interval == pytest.approx(audit(Y[:60], SITE[:60]).interval)
+    assert audit(Y[subject], SITE[subject], y=X[subject, 1]).interval == found.interval
 
 
 def test_a_classifiers_rates_are_those_of_its_confusion_matrix():
@@ -102,7 +102,7 @@ def test_only_the_forest_finds_a_difference_in_spread():
 def test_a_nuisance_that_equals_the_target_leaves_nothing(estimator, y):
     found = estimator().fit(X, y, nuisance=SITE).audit(X[::-1] + 0.01, y[::-1], SITE[::-1])
     assert (found.leakage, found.worst_gap, found.preserved) == (0, 0, {"target": 0})
-    assert found.notes() == ["Nothing is left: the outputs are constant."]
+    assert found.notes()[0] == "Nothing is left: the outputs are constant."
 
 
 def test_erased_embeddings_lose_the_site_and_keep_the_rest():

@@ -4,6 +4,8 @@ import decimal
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
 
@@ -167,3 +169,17 @@ def test_decimals_times_and_durations_are_numbers(convert):
     days = np.round(20_000 + 100 * X[:, 0])
     model = ShortedKernelRidge().fit(X, Y, nuisance=convert(days))
     assert_allclose(model.predict(NEW.x), dense(days), atol=1e-8)
+
+
+@pytest.mark.parametrize("convert", [pl.from_pandas, pa.table], ids=["polars", "arrow"])
+def test_frames_of_other_libraries_are_read_as_those_of_pandas(convert):
+    frame, new = TRAIN.frame, NEW.frame
+    model = ShortedKernelRidge(nuisance_columns="site")
+    expected = model.fit(frame, TRAIN.y).predict(new)
+    assert_allclose(model.fit(convert(frame), TRAIN.y).predict(convert(new)), expected)
+    assert list(model.audit(convert(new)).groups.nuisance) == ["site", "site"]
+    with pytest.raises(ValueError, match="X has the features"):
+        model.predict(convert(new[list("badc")]))
+    codes = pd.DataFrame({"site": np.arange(240) % 3, "age": TRAIN.x[:, 0]})
+    with pytest.raises(ValueError, match="column 'site' holds integers"):
+        ShortedKernelRidge().fit(TRAIN.x, TRAIN.y, nuisance=convert(codes))

@@ -102,3 +102,11 @@ def test_a_memory_map_is_erased_from_disk_to_disk_without_a_copy(tmp_path):
     assert isinstance(erased, np.memmap)
     assert_array_equal(erased, np.load(tmp_path / "out.npy"))
     assert_allclose(erased[-len(X) :], leace(X, Z, X), atol=1e-7)
+
+
+def test_integers_are_as_ambiguous_two_rows_at_a_time_as_all_at_once():
+    x = np.random.default_rng(0).normal(size=(4, 3))
+    eraser = NuisanceEraser().partial_fit(x[:2], nuisance=[31, 45])
+    with pytest.raises(ValueError, match="holds integers, which could be codes or quantities"):
+        eraser.partial_fit(x[2:], nuisance=[52, 45])
+    assert eraser.partial_fit(x[2:], nuisance=[31, 45]).statistics_.rows == 4

@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -28,7 +30,8 @@ def test_the_held_out_figures_are_those_of_dense_refits():
     held_out = np.concatenate([dense(train, X[test]) for train, test in cv.split(X)])
     assert model.loss_ == pytest.approx(np.mean((held_out - Y) ** 2))
     levelled = held_out - np.repeat([Y[train].mean() for train, _ in cv.split(X)], len(X) // 5)
-    assert model.leakage_ == pytest.approx(reference.adjusted_r2(levelled, z, given), abs=1e-7)
+    expected = reference.expected_leakage(levelled, z, model.keep_, given)
+    assert model.leakage_ == pytest.approx(expected, abs=1e-7)
     assert_allclose(model.predict(NEW.x), dense(slice(None), NEW.x), atol=1e-7)
 
 
@@ -52,18 +55,23 @@ def test_a_small_group_is_held_to_the_gap_of_two_equal_ones():
     assert model.loss_ == results[results.gap <= 0.6].loss.min()
 
 
-def test_a_budget_that_nothing_meets_warns_and_fits_the_closest():
-    with pytest.warns(BudgetWarning, match="no setting meets max_leakage=0.01.*sd apart") as caught:
-        model = tuned(keeps=np.linspace(0.8, 1, 41)).fit(X, Y, nuisance=SITE)
+def test_a_budget_that_the_rows_leave_in_doubt_warns_and_fits_the_closest():
+    with pytest.warns(BudgetWarning, match="no setting meets max_leakage=0.002") as caught:
+        model = tuned(0.002).fit(X, Y, nuisance=SITE)
     assert caught[0].filename == __file__
     assert not model.within_budget_
-    gaps, losses = model.cv_results_["gap"], model.cv_results_["loss"]
-    assert model.loss_ == losses[gaps**2 <= 1.2 * gaps.min() ** 2].min()
+    results = pd.DataFrame(model.cv_results_).query("loss < @Y.var()")
+    used = np.max([results.leakage, results.forecast / 2, results.gap**2 / 4], axis=0)
+    assert model.loss_ == results.loss[used <= 1.25 * used.min()].min()
 
 
 def test_folds_that_split_a_subject_flatter_the_error():
     subject = np.arange(len(X)) // 4
-    x, site, y = X[subject], SITE[subject], np.random.default_rng(0).normal(size=60)[subject]
+    x, site, y = (
+        X[subject] + 0.01 * X,
+        SITE[subject],
+        np.random.default_rng(0).normal(size=60)[subject],
+    )
 
     def loss(groups, cv=5):
         return tuned(None, cv=cv).fit(x, y, nuisance=site, groups=groups).loss_
@@ -91,12 +99,14 @@ def test_the_default_widths_follow_the_units_of_the_features():
 def test_a_target_that_is_only_the_nuisance_and_noise_does_not_leak_unseen():
     for seed in range(6):
         y = (SITE == "north") + np.random.default_rng(seed).normal(size=len(X))
-        model = tuned().fit(X, y, nuisance=SITE)
+        with warnings.catch_warnings(action="ignore", category=BudgetWarning):
+            model = tuned().fit(X, y, nuisance=SITE)
         assert reference.adjusted_r2(model.predict(NEW.x), NEW.site == "north") < 0.1
 
 
 def test_a_nuisance_that_is_the_target_leaves_a_constant_and_the_audit_says_so():
-    model = tuned().fit(X, Y, nuisance=Y)
+    with pytest.warns(BudgetWarning, match="Took the constant"):
+        model = tuned().fit(X, Y, nuisance=Y)
     assert_allclose(model.predict(NEW.x), Y.mean())
     assert "Nothing is left" in str(model.audit(NEW.x, NEW.y, NEW.y))
 

@@ -159,3 +159,31 @@ def test_a_draft_is_private_and_a_read_only_file_is_left_alone(path, saved):
     with pytest.raises(PermissionError, match="it is read-only"):
         jshort.save(path, kernels.Linear())
     assert path.read_bytes() == saved
+
+
+@pytest.mark.parametrize(
+    "make",
+    [lambda: ["x" * 1100] * 100_000, lambda: np.ones(3, jax.numpy.float8_e4m3fn)],
+    ids=["long labels", "float8"],
+)
+def test_whatever_could_not_be_loaded_is_not_saved(make, path, saved):
+    with pytest.raises(ValueError, match="cannot save"):
+        jshort.save(path, make())
+    assert path.read_bytes() == saved
+
+
+@pytest.mark.parametrize(
+    "structure",
+    [
+        {"items": ["a", "b"], "dtype": "<U100000000"},
+        {"items": [1], "dtype": "(100000000,)f8"},
+        {"class": "RBF", "fields": {"lengthscale": "wide"}},
+        {"class": "Sum", "fields": {"left": 1, "right": 2}},
+        {"class": "Union", "fields": {"terms": 5}},
+        {"datetime": 5},
+    ],
+)
+def test_a_field_of_the_wrong_type_or_size_is_refused(structure, path):
+    write(path, structure)
+    with pytest.raises(ValueError, match=r"cannot read|padding|cannot be of the type"):
+        jshort.load(path)

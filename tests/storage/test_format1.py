@@ -23,8 +23,10 @@ X = np.array(EXPECTED["x"])
 NETWORK = Partial(lambda weights, x: jnp.tanh(x @ weights), np.zeros((3, 2)))
 TABLE = pd.DataFrame({"a": X[:, 0], "job": np.where(X[:, 1] > 0.5, "nurse", "clerk")})
 FRAME = pd.DataFrame(X, columns=["a", "b", "é"])
-ADDED = {"narrow", "coding"}
+ADDED = {"narrow", "coding", "curves", "guessed", "probe", "robust", "nuisance_kernel"}
 """Fields with a default, which the earliest files lack."""
+FIXED = {"ShortedKernelRidge": {"cv", "cross_fit"}, "ShortedKernelRidgeClassifier": {"cross_fit"}}
+"""The same, for fields that other records have always had."""
 USES = {
     "model": lambda model: model.predict(X),
     "network": lambda model: model.predict(X),
@@ -56,6 +58,10 @@ def contents(path):
             names.add(item.get("class"))
             if "array" in item:
                 return file.get_tensor(item["array"])
+            if item.get("class") in FIXED:
+                item["fields"] = {
+                    k: v for k, v in item["fields"].items() if k not in FIXED[item["class"]]
+                }
             return {key: value for key, value in item.items() if key not in ADDED}
 
         return json.loads(file.metadata()["structure"], object_hook=resolved), names - {None}

@@ -142,3 +142,32 @@ def test_several_feature_maps_are_matched_in_order(reloaded):
 def test_a_missing_or_mismatched_like_is_refused(like, message, reloaded):
     with pytest.raises(ValueError, match=message):
         reloaded(kernels.FeatureMap(partial(0)), like)
+
+
+@pytest.mark.parametrize("tokens", [False, True])
+def test_a_feature_map_with_other_code_is_refused(tokens, path):
+    rng = np.random.default_rng(0)
+    x, weights = rng.integers(3, size=(24, 3)) * (1 if tokens else 0.5), rng.normal(size=(3, 2))
+
+    def kernel(activation):
+        def features(weights, x):
+            return activation(weights[x].sum(axis=1) if tokens else x @ weights)
+
+        return kernels.FeatureMap(Partial(features, weights))
+
+    model = jshort.fit(kernel(jax.nn.gelu), x, x[:, 0] + 0.0, None)
+    jshort.save(path, model)
+    assert_identical(jshort.load(path, kernel(jax.nn.gelu)).predict(x), model.predict(x))
+    with pytest.raises(ValueError, match="like= gives other features"):
+        jshort.load(path, kernel(jax.nn.silu))
+
+
+@pytest.mark.parametrize("solver", [None, solvers.Nystrom(24)])
+def test_no_row_of_zero_weight_is_in_the_file(solver, path):
+    x = np.random.default_rng(0).normal(size=(24, 3))
+    weights = 1.0 * (np.arange(24) % 3 > 0)
+    jshort.save(
+        path, jshort.fit(kernels.RBF(), x, x[:, 0], None, solver=solver, sample_weight=weights)
+    )
+    stored = [row.tobytes() in path.read_bytes() for row in x]
+    assert stored == list(weights > 0)

@@ -1,4 +1,6 @@
+import types
 from itertools import pairwise
+from unittest import mock
 
 import jax
 import numpy as np
@@ -109,3 +111,20 @@ def test_statistics_keep_their_origins_and_levels_through_jit(expected):
     edges, same = (0, 175, 350, 525, 700), jax.jit(lambda statistics: statistics)
     shards = [same(jshort.summarize(KERNEL, [batch], SOLVER)) for batch in batches(*edges)]
     assert_allclose(predict(sum(shards)), expected, atol=1e-8)
+
+
+def test_statistics_are_not_added_on_the_scale_of_an_earlier_call():
+    x, y, z, _ = ref.table()
+    summary = jax.jit(lambda z: jshort.summarize(kernels.Linear(), [(x, y, z)]))
+    with pytest.raises(ValueError, match="leave their units behind"):
+        summary(subspaces.covariates(z)) + summary(subspaces.covariates(z + 100))
+
+
+def test_a_mesh_over_only_some_processes_is_refused():
+    devices = np.array([types.SimpleNamespace(process_index=i) for i in range(2)])
+    mesh = types.SimpleNamespace(is_multi_process=True, devices=devices)
+    with (
+        mock.patch("jax.process_count", return_value=3),
+        pytest.raises(ValueError, match="2 of the 3"),
+    ):
+        jshort.summarize(kernels.Linear(), [], mesh=mesh)

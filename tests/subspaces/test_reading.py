@@ -1,5 +1,6 @@
 """Nuisances and pairs as users really give them."""
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -65,3 +66,9 @@ BAD = {
 def test_bad_input_gets_an_error_that_names_the_cause(message):
     with pytest.raises(ValueError, match=message):
         BAD[message]()
+
+
+def test_jit_gives_groups_back_with_their_own_names():
+    same = jax.jit(lambda subspace: subspace)
+    for labels in ("a", "b"), ("c", "d"):
+        assert same(subspaces.groups(labels)).levels.names == labels

@@ -36,3 +36,28 @@ def test_directions_are_projected_out_of_explicit_features(d):
     expected = ref.ridge(lambda a, b: a @ (np.eye(d) - q @ q.T) @ b.T, x, y, new, 1.0)
     assert_allclose(model.predict(new), expected, atol=1e-8)
     assert_allclose(new @ np.array(model.weights) + model.intercept, expected, atol=1e-8)
+
+
+def test_a_polynomial_kernel_on_covariates_adds_their_squares():
+    x, y, z, new = ref.table()
+    age = 45 + 9 * z[:, 0]
+    subspace = subspaces.covariates(age, kernel=kernels.Polynomial(2))
+    expected = ref.shorted_ridge(ref.rbf(1.5), x, y, np.column_stack([z[:, 0], z[:, 0] ** 2]), new)
+    assert_allclose(jshort.fit(kernels.RBF(1.5), x, y, subspace).predict(new), expected, atol=1e-7)
+
+
+def test_an_rbf_kernel_on_covariates_sees_a_curve_and_adds_nothing_to_a_flag():
+    z = np.random.default_rng(0).normal(size=1000)
+    assert jshort.leakage(np.cos(2 * z), z) < 0.02
+    assert jshort.leakage(np.cos(2 * z), subspaces.covariates(z, kernel=kernels.RBF(1.0))) > 0.98
+    assert subspaces.covariates(1.0 * (z > 0), kernel=kernels.RBF(1.0)).size == 1
+
+
+def test_curves_from_two_calls_are_not_mixed():
+    x, y, z, _ = ref.table()
+    batches = [
+        (x[rows], y[rows], subspaces.covariates(z[rows, 0], kernel=kernels.Polynomial(2)))
+        for rows in (slice(30), slice(30, None))
+    ]
+    with pytest.raises(ValueError, match="with the curves"):
+        jshort.summarize(kernels.Linear(), batches)

@@ -56,7 +56,8 @@ def test_each_cell_is_a_refit_with_the_subspace_estimated_anew(kernel, dense, d,
 
         rows, expected = pooled(cv, refit)
         assert_allclose(grid.loss[0, j, k], np.mean((expected - y[rows]) ** 2), rtol=1e-6)
-        leak = ref.adjusted_r2(expected, members[rows], z[rows, 1])
+        means = pooled(cv, lambda a, b: np.tile(y[a].mean(axis=0), (len(b), 1)))[1] * intercept
+        leak = ref.expected_leakage(expected - means, members[rows], KEEPS[k], z[rows, 1])
         assert_allclose(grid.leakage[0, j, k], leak, atol=1e-6)
     assert_allclose(grid.held_out(grid[0, 2, 2])[1][rows], expected, atol=1e-6)
 

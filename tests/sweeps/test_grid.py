@@ -36,21 +36,22 @@ def levelled(grid, setting):
     return predictions
 
 
-def test_the_front_is_what_no_setting_beats_and_holds_each_budgets_best(grid):
+def test_the_front_is_what_no_setting_beats_and_the_best_has_the_least_loss_within_budget(grid):
     table = grid.table()
     points = table[["loss", "leakage"]].to_numpy()
     beaten = [((points <= p).all(1) & (points < p).any(1)).any() for p in points]
     assert table.pareto.tolist() == [not b for b in beaten]
-    best = grid.best(max_leakage=0.05)
-    row = table.loc[table[table.leakage <= 0.05].loss.idxmin()]
+    best = grid.best(max_leakage=0.1)
+    within = (table.leakage <= 0.1) & (table.forecast <= 0.2) & (table.gap <= 2 * 0.1**0.5)
+    row = table.loc[table[within].loss.idxmin()]
     assert (best.position[0], best.ridge, best.keep, best.loss) == tuple(
         row[["kernel", "ridge", "keep", "loss"]]
     )
-    assert best in grid.pareto() and grid.best().loss == table.loss.min()
+    assert grid.best().loss == table.loss.min()
 
 
 def test_the_refit_is_the_fit_at_that_setting(grid):
-    best = grid.best(max_leakage=0.05)
+    best = grid.best(max_leakage=0.1)
     dense = ref.rbf(best.kernel.lengthscale)
     expected = ref.kept_ridge(dense, X, Y, ref.one_hot(LABELS), NEW, best.keep, best.ridge)
     assert_allclose(grid.refit(best).predict(NEW), expected, atol=1e-7)
@@ -71,6 +72,36 @@ def test_a_budget_that_nothing_meets_says_so():
         sweep(keeps=np.linspace(0.9, 1, 11)).best(max_leakage=1e-3)
 
 
+def test_a_budget_that_the_rows_leave_in_doubt_warns_and_gives_the_closest():
+    grid = sweep(cross_fit=True)
+    with pytest.warns(UserWarning, match="on the evidence of these rows. Took the closest"):
+        best = grid.best(max_leakage=0.01)
+    assert best.leakage < 0.06 and best.loss < grid.constant.loss
+
+
+def test_the_constant_is_best_when_nothing_beats_it():
+    y = np.random.default_rng(5).normal(size=200)
+    grid = sweep(y=y)
+    best, (rows, held_out) = grid.best(0.01), grid.held_out(grid.constant)
+    assert best == grid.constant and best.loss == pytest.approx(np.mean((held_out - y[rows]) ** 2))
+    assert_allclose(grid.refit(best).predict(NEW), y.mean())
+
+
+def test_a_far_prediction_does_not_hide_the_leak():
+    x = X.copy()
+    x[0, 1] = 1e5
+    clean, far = (sweep(kernels=kernels.Linear(), x=rows).leakage[0, 1, -1] for rows in (X, x))
+    assert far > clean / 2 > 0.05
+
+
+def test_copies_of_a_row_are_never_on_both_sides_of_a_split():
+    copied = np.arange(200) % 50
+    y = np.random.default_rng(0).normal(size=50)[copied]
+    for cv in 5, "loo":
+        grid = sweep(x=X[copied], y=y, subspace=subspaces.groups(LABELS[copied]), cv=cv)
+        assert grid.loss.min() > 0.8 * y.var() and len(grid.held_out(grid[0, 0, 0])[0]) == 50
+
+
 def test_a_nuisance_that_is_the_target_leaves_nothing_to_leak():
     grid = jshort.sweep(
         kernels.Linear(), X, Y - Y.mean(), subspaces.covariates(Y), 1.0, 0.0, intercept=False
@@ -82,7 +113,7 @@ def test_folds_are_shuffled_even_and_keep_subjects_together():
     folds = make_folds(make_splits(5, 103, None), 103, 103)
     assert sorted(folds.test[folds.real]) == list(range(103))
     assert set(folds.real.sum(1)) == {20, 21} and np.ptp(folds.test, axis=1).min() > 50
-    subjects = np.repeat([f"s{i}" for i in range(25)], 4)
+    subjects = np.arange(100) // 4
     folds = make_folds(make_splits(5, 100, subjects), 100, 100)
     for train, test in zip(folds.train, folds.test, strict=True):
         assert train.sum() == 80 and not set(subjects[train > 0]) & set(subjects[test])
@@ -174,11 +205,11 @@ def test_a_gap_budget_needs_a_group_large_enough_to_measure():
 
 @pytest.mark.parametrize("cv", [5, "loo"])
 def test_the_folds_means_do_not_hide_the_leak_of_a_nearly_constant_model(cv):
-    grid = sweep(ridges=[1e5, 1e6], keeps=np.ones(11), cv=cv)
+    grid = sweep(ridges=[1e3, 1e4], keeps=np.ones(11), cv=cv)
     leak = jshort.leakage(grid.refit(grid[1, 1, 0]).predict(X), LABELS)
-    expected = ref.adjusted_r2(levelled(grid, grid[1, 1, 0]), ref.one_hot(LABELS))
-    assert_allclose(grid.levelled[1, 1, 0], expected, rtol=1e-6)
-    assert 0.8 * leak < grid.levelled[1, 1, 0] < grid.forecast[1, 1, 0]
+    expected = ref.expected_leakage(levelled(grid, grid[1, 1, 0]), ref.one_hot(LABELS), 1)
+    assert_allclose(grid.leakage[1, 1, 0], expected, rtol=1e-6)
+    assert 0.8 * leak < grid.leakage[1, 1, 0] < grid.forecast[1, 1, 0]
     with pytest.raises(ValueError, match="no setting is within the budget"):
         grid.best(max_leakage=0.05)
 
@@ -205,3 +236,9 @@ def test_many_groups_do_not_hand_lapack_a_batch_that_can_hang(kernel, cv):
     for batch, rows, columns in batches:
         count = math.prod(map(int, batch.split("x")[:-1]))
         assert count == 1 or count * int(rows) * int(columns) ** 2 <= SMALL
+
+
+def test_testing_the_same_rows_again_is_no_more_evidence():
+    splits = make_splits(5, 200)
+    once, twice = (sweep(cv=cv).forecast for cv in (splits, splits + splits))
+    assert_allclose(twice, once, rtol=0.2)
