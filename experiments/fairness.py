@@ -1,5 +1,6 @@
 """Held-out error against leakage on public tables, for jshort and four peers tuned alike."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Annotated
 
@@ -16,10 +17,9 @@ import jshort
 from experiments import data
 from experiments.common import Report, Settings
 from experiments.data import Table
-from jshort import kernels, subspaces
+from jshort.sklearn import BudgetWarning, ShortedKernelRidgeCV
 from jshort.sklearn.arguments import WIDTHS
-from jshort.sklearn.tuned import ALPHAS, KEEPS
-from jshort.sweeps.budget import choose
+from jshort.sklearn.tuned import ALPHAS
 from jshort.sweeps.folds import make_splits
 
 Splits = list[tuple[np.ndarray, np.ndarray]]
@@ -64,23 +64,16 @@ def run(config: Config) -> Report:
 def compare(train: Table, test: Table, budgets: list[float]) -> Iterator[Result]:
     """Every method, on the folds and the grids that `ShortedKernelRidgeCV` uses by default."""
     splits, gammas = list(make_splits(5, len(train.y), None)), WIDTHS / train.x.var(axis=0).sum()
-    yield from shorted(train, test, splits, gammas, budgets)
+    yield from shorted(train, test, budgets)
     for methods, erase in PEERS.items():
         yield from peer(methods, erase, train, test, splits, gammas, budgets)
 
 
-def shorted(
-    train: Table, test: Table, splits: Splits, gammas: np.ndarray, budgets: list[float]
-) -> Iterator[Result]:
-    """`ShortedKernelRidgeCV` at each budget, from one sweep."""
-    subspace = (subspaces.covariates if train.z.dtype.kind == "f" else subspaces.groups)(train.z)
-    candidates = [kernels.RBF((2 * gamma) ** -0.5) for gamma in gammas]
-    grid = jshort.sweep(
-        candidates, train.x, train.y, subspace, ALPHAS, KEEPS, splits, cross_fit=True
-    )
+def shorted(train: Table, test: Table, budgets: list[float]) -> Iterator[Result]:
     for budget in budgets:
-        setting, met = choose(grid, budget)
-        yield "jshort", budget, met, np.asarray(grid.refit(setting).predict(test.x))
+        with warnings.catch_warnings(action="ignore", category=BudgetWarning):
+            model = ShortedKernelRidgeCV(budget).fit(train.x, train.y, nuisance=train.z)
+        yield "jshort", budget, model.within_budget_, model.predict(test.x)
 
 
 def peer(

@@ -195,5 +195,5 @@ def test_a_typo_is_named_and_costs_nothing(example, loans):
     flags = ["--target=repaid", "--remove-group=site", "--out=new"]
     told = jshort_command("fit", saved(rows), *flags).stderr
     assert "Left out for a far value, such as a typo: 1 row (line 9)" in told
-    found = table(jshort_command("predict", "new", "loans.csv").stdout).probability_yes
+    found = table(jshort_command("predict", "new", saved(loans)).stdout).probability_yes
     assert found.corr(table(example[1]["predict"].stdout).probability_yes) > 0.9

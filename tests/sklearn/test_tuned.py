@@ -101,7 +101,10 @@ def test_a_target_that_is_only_the_nuisance_and_noise_does_not_leak_unseen():
         y = (SITE == "north") + np.random.default_rng(seed).normal(size=len(X))
         with warnings.catch_warnings(action="ignore", category=BudgetWarning):
             model = tuned().fit(X, y, nuisance=SITE)
-        assert reference.adjusted_r2(model.predict(NEW.x), NEW.site == "north") < 0.1
+        predictions = model.predict(NEW.x)
+        assert (
+            not np.ptp(predictions) or reference.adjusted_r2(predictions, NEW.site == "north") < 0.1
+        )
 
 
 def test_a_nuisance_that_is_the_target_leaves_a_constant_and_the_audit_says_so():
