@@ -75,7 +75,10 @@ def notes(outcome: AuditedModel) -> list[str]:
             "Warning: these rows cannot show that any setting meets --max-leakage, so the closest "
             "was fitted."
         )
-    return lines + outcome.notes + ([] if after is None else [after.conclusion()])
+    if after is None:
+        return lines + outcome.notes
+    about = f"The audit is of a refit without {after.rows + after.far_rows:,} of the rows."
+    return [*lines, about, *outcome.notes, after.conclusion()]
 
 
 def adaptation(

@@ -23,13 +23,13 @@ def few(rows: int) -> int:
     return min(max(5, rows // 50), rows // 10)
 
 
-def far_rows(tables: Sequence[np.ndarray], groups: Sequence[np.ndarray]) -> Bool[np.ndarray, " n"]:
-    """The few rows that are farthest out in any column of the tables.
+def far_rows(table: np.ndarray, groups: Sequence[np.ndarray] = ()) -> Bool[np.ndarray, " n"]:
+    """The few rows that are farthest out in any column.
 
     If most rows of a group are far, that is the group's shift, and none of them counts.
     """
-    excess = np.zeros(n := len(tables[0]))
-    for column in (column for table in tables for column in table.reshape(n, -1).T):
+    excess = np.zeros(n := len(table))
+    for column in table.reshape(n, -1).T:
         ordered = np.sort(column).astype(float)
         low, high = _fences(ordered[: few(n) + 1], ordered[::-1][: few(n) + 1])
         if (low, high) != (ordered[0], ordered[-1]):
@@ -37,6 +37,23 @@ def far_rows(tables: Sequence[np.ndarray], groups: Sequence[np.ndarray]) -> Bool
     for codes in groups:
         excess *= (2 * np.bincount(codes, excess > 0) <= np.bincount(codes))[codes]
     return excess > np.sort(excess)[-few(n) - 1]
+
+
+def far_codes(column: np.ndarray) -> np.ndarray:
+    """The few distinct values that are far, however many rows hold them."""
+    values = np.unique(column).astype(float)
+    most = min(5, max(len(values) - 2, 0) // 2) + 1
+    low, high = _fences(values[:most], values[::-1][:most])
+    return values[(values < low) | (values > high)]
+
+
+def foretold(rows: Bool[np.ndarray, " n"], table: np.ndarray) -> bool:
+    """Whether these rows, if several, are most of those at one end of some column."""
+    if (count := int(rows.sum())) < 2:
+        return False
+    ends = (end for column in table.reshape(len(rows), -1).T for end in (column, -column))
+    found = (rows[end >= np.partition(end, -count)[-count]] for end in ends)
+    return any(each.sum() > 1 and each.mean() > 0.5 for each in found)
 
 
 def pulled_in(values: Float[Array, "n ..."], counted: Bool[Array, " n"]) -> Float[Array, "n ..."]:

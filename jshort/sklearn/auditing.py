@@ -19,7 +19,7 @@ from jshort.sklearn.columns import check_aligned
 from jshort.sklearn.interval import interval
 from jshort.sklearn.probes import probe
 from jshort.sklearn.report import Audit
-from jshort.sklearn.screening import curved_leakage, far_in, with_curves
+from jshort.sklearn.screening import curved_leakage, far_in, read_anew
 from jshort.sklearn.verdict import UNMEASURABLE, decide
 from jshort.subspaces.base import Subspace
 from jshort.subspaces.nuisance import check_rows, nuisances, throughout
@@ -61,10 +61,9 @@ def audit(
     others = {"y": y, "decisions": decisions, "groups": groups, "before": before}
     check_rows("nuisance", subspace, values=values, **others)
 
-    targets = None if y is None else _targets(y, labels)
-    kept = np.flatnonzero(~far_in(subspace, np.zeros(len(values)) if targets is None else targets))
-    targets = None if targets is None else targets[kept]
-    subspace = with_curves(subspace.take(kept), None)
+    kept = np.flatnonzero(~far_in(subspace))
+    targets = None if y is None else _targets(y, labels)[kept]
+    subspace = read_anew(subspace.take(kept), flag_codes=True)
     outputs = _without_rounding(values[kept], targets, labels)
     subjects = _subjects(groups, kept, subspace, outputs.astype(np.float32), targets)
     count = len(kept) if subjects is None else int(subjects.max()) + 1
@@ -76,12 +75,15 @@ def audit(
     def explained(what: Any, by: np.ndarray = found.pulled) -> float:
         return max(probe(by, subjects, what, forest=forest)[0] for forest in (False, True))
 
-    preserved, cost = {} if targets is None else {"target": explained(targets)}, None
+    preserved, cost = {} if targets is None else {"target": explained(found.targets)}, None
     if found.basis.given.shape[1]:
         preserved["given"] = explained(found.basis.given)
     if before is not None:
         earlier = np.asarray(check.rows("before", before, (1, 2)))[kept]
-        cost = explained(targets, _without_rounding(earlier, targets, labels)), preserved["target"]
+        cost = (
+            explained(found.targets, _without_rounding(earlier, targets, labels)),
+            preserved["target"],
+        )
 
     parts, constant = nuisances(subspace), not np.ptp(outputs, axis=0).any()
     named = list(zip(_names(nuisance, len(parts)), parts, strict=True))
@@ -107,13 +109,16 @@ def audit(
     if found.rank or constant:
         curved = curved_leakage(outputs, subspace, subjects)
         verdict, reason = decide(report, budget, found.freedom, curved, outputs.shape[1] > 1)
+    if pulled := int((found.pulled != outputs).any(axis=1).sum()):
+        reason += f" (far outputs, in {pulled} of the rows, are pulled in if that shows more)"
     return dataclasses.replace(report, verdict=verdict, reason=reason)
 
 
 class _Measured(NamedTuple):
     basis: NuisanceBasis
     pulled: Any
-    """The outputs, with the far ones pulled in."""
+    """The outputs, with the far ones pulled in. Likewise the targets."""
+    targets: Any
     worst: Any
     """The output that leaks most. The next two are its own."""
     r2: Any
@@ -133,6 +138,7 @@ def _measure(
     basis = NuisanceBasis.of(subspace, len(outputs), outputs.dtype)
     evidence, confounding = Evidence.of_columns(basis, outputs, subjects), None
     if targets is not None:
+        targets = pulled_in(targets, basis.counted)
         variance = targets.var(axis=0).sum()
         share = basis.explained(targets).sum() * safe_rsqrt(variance, variance > 0) ** 2
         confounding = basis.adjusted(share)
@@ -142,7 +148,9 @@ def _measure(
     worth = jnp.where(noise > 0, rank + rank * (1 - r2) / noise, jnp.inf)
     freedom = jnp.maximum(jnp.minimum(freedom - len(outputs) + count, worth), rank + 1)
     figures = r2, basis.adjusted(r2), gaps, basis.worst(gaps).max(), rank, freedom
-    return _Measured(basis, pulled_in(outputs, basis.counted), worst, *figures, confounding)
+    return _Measured(
+        basis, pulled_in(outputs, basis.counted), targets, worst, *figures, confounding
+    )
 
 
 def _subjects(groups: Any, kept: np.ndarray, subspace: Subspace, *tables: Any) -> Any:

@@ -10,7 +10,7 @@ from jshort.fitting import fitted, padded
 from jshort.ridge.method import Method
 from jshort.sklearn.arguments import make_kernel, swept
 from jshort.sklearn.estimator import Classifier, KernelEstimator, Regressor
-from jshort.sklearn.screening import fences, screened, with_curves
+from jshort.sklearn.screening import fences, read_anew, screened
 from jshort.solvers.data import Data
 
 
@@ -56,7 +56,7 @@ class _Fixed(KernelEstimator):
             if self.robust or folded:
                 rows, self.far_rows_ = screened(read, self.robust)
             if self.nuisance_kernel is not None and rows["subspace"] is not None:
-                rows = rows | {"subspace": with_curves(rows["subspace"], self.nuisance_kernel)}
+                rows = rows | {"subspace": read_anew(rows["subspace"], self.nuisance_kernel)}
             if folded:
                 cv = self._splits(self.cv, rows, y, groups)
                 grid = swept(self, rows, [self.gamma], ridge, self.keep, cv, groups)

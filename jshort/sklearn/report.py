@@ -21,7 +21,7 @@ class Audit:
         reason: Why, in a sentence.
         rows: How many were audited.
         subjects: How many subjects they come from. Copies of a row are one subject.
-        far_rows: How many more were left out, for a far value in the nuisance, `given` or `y`.
+        far_rows: How many more were left out, for a far value in the nuisance or `given`.
         leakage: `jshort.leakage`: the adjusted R² of the worst output on the nuisance. A few far
             outputs are first pulled in, if that shows more.
         interval: A 95% interval for it.
@@ -64,7 +64,10 @@ class Audit:
             lines["Subjects"] = f"{self.subjects:,}"
         lines["Linear leakage (95% interval)"] = f"{self.leakage:.3f} ({low:.3f} to {high:.3f})"
         if len(self.groups):
-            gap, unknown = self.worst_gap, f"no group has {MEASURABLE} rows, and as many outside it"
+            gap, unknown = (
+                self.worst_gap,
+                f"no group has {MEASURABLE} rows in it and {MEASURABLE} outside",
+            )
             lines["Worst group gap"] = unknown if gap is None else f"{gap:.2f} sd"
         lines["Nuisance found by a linear probe (R²)"] = f"{self.linear_probe:.3f}"
         lines["Nuisance found by a nonlinear probe (R²)"] = f"{self.probe:.3f}"
@@ -84,7 +87,7 @@ class Audit:
                 "The nuisance can still be read nonlinearly: zero covariance is not independence."
             )
         if self.far_rows:
-            notes.append(f"Rows left out for a far value, such as a typo: {self.far_rows}.")
+            notes.append(f"Rows left out of the audit for a far nuisance: {self.far_rows}.")
         if self.cost is not None:
             before, after = self.cost
             notes.append(

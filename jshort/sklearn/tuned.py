@@ -10,7 +10,7 @@ from jshort import _checks as check
 from jshort.sklearn.arguments import gammas_to_try, swept
 from jshort.sklearn.estimator import Classifier, KernelEstimator, Regressor
 from jshort.sklearn.report import Audit
-from jshort.sklearn.screening import CURVES, curved_leakage, fences, screened, with_curves
+from jshort.sklearn.screening import CURVES, curved_leakage, fences, read_anew, screened
 from jshort.sklearn.verdict import UNMEASURABLE
 from jshort.subspaces.nuisance import Covariates
 from jshort.subspaces.reading import factorize
@@ -90,7 +90,7 @@ class _Tuned(KernelEstimator):
             kernels = [None, *CURVES] if numeric and self.max_leakage is not None else [None]
         while True:
             self.nuisance_kernel_ = kernels.pop(0)
-            removed = rows | {"subspace": linear and with_curves(linear, self.nuisance_kernel_)}
+            removed = rows | {"subspace": linear and read_anew(linear, self.nuisance_kernel_)}
             grid = swept(self, removed, gammas, alphas, keeps, cv, groups)
             best, self.within_budget_ = budget.choose(grid, self.max_leakage)
             done = not kernels or best.ridge == np.inf

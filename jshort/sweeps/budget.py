@@ -43,7 +43,7 @@ def choose(grid: Any, max_leakage: float | None, max_gap: float | None = None) -
     if max_gap is not None:
         allowed &= np.asarray(grid.gap) <= check.positive("max_gap", max_gap, zero=True)
     if max_leakage is not None:
-        budget = float(check.positive("max_leakage", max_leakage, zero=True))
+        budget = float(check.fraction("max_leakage", max_leakage))
         allowed &= np.asarray(grid.proven) <= budget
         used = np.maximum(np.asarray(grid.leakage), np.asarray(grid.forecast) / TOLERATED)
         if grid.gap is not None and max_gap is None:

@@ -27,7 +27,7 @@ class Numbers:
         known = values.dropna().to_numpy(float)
         median = float(np.median(known)) if len(known) else 0.0
         filled = values.fillna(median).to_numpy(float)
-        filled = filled[~far_rows([filled], [])]  # which would squash all the other values
+        filled = filled[~far_rows(filled)]  # which would squash all the other values
         reach = np.ptp(filled)  # in whose units no square overflows
         scale = float(reach * (filled / reach).std()) if reach else 1.0
         return dataclasses.replace(self, median=median, mean=float(filled.mean()), scale=scale)

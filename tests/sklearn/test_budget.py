@@ -207,3 +207,21 @@ def test_the_audit_says_what_removal_cost_and_what_to_preserve():
         found.preserved["target"], abs=0.1
     )
     assert "The cost of removal" in str(found) and "pass given=y" in str(found)
+
+
+def test_codes_in_many_rows_of_the_nuisance_switch_off_neither_removal_nor_the_audit():
+    coded = changed(changed(ages(X), slice(12), -999), slice(12, 24), 9999)
+    assert leak(tuned().fit(X, Y, nuisance=coded), ages(NEW.x)) < 0.03
+    assert ShortedKernelRidge(keep=1).fit(X, Y).audit(X, nuisance=coded).verdict == "over budget"
+
+
+def test_codes_in_many_rows_of_the_target_are_left_out_beside_those_in_a_feature():
+    x, y = changed(X, (slice(6), 0), -999), changed(Y, slice(6, 30), -999)
+    model = tuned().fit(x, y, nuisance=SITE)
+    assert model.far_rows_.tolist() == list(range(30)) and model.score(NEW.x, NEW.y) > 0.4
+
+
+def test_far_targets_that_a_rare_flag_foretells_are_kept():
+    x = changed(X, (slice(None), 3), np.arange(500) < 8)
+    model = tuned(kernel="linear").fit(x, Y + 50 * x[:, 3], nuisance=SITE)
+    assert model.far_rows_.tolist() == [] and model.predict(x[:8]).min() > 30
