@@ -45,6 +45,8 @@ def choose(grid: Any, max_leakage: float | None, max_gap: float | None = None) -
     if max_leakage is not None:
         budget = float(check.fraction("max_leakage", max_leakage))
         allowed &= np.asarray(grid.proven) <= budget
+        # Noise dilutes an R². A model that is mostly noise can lose to the constant once refitted.
+        allowed &= loss < grid.constant.loss - np.asarray(grid.variance) / 2
         used = np.maximum(np.asarray(grid.leakage), np.asarray(grid.forecast) / TOLERATED)
         if grid.gap is not None and max_gap is None:
             used = np.maximum(used, (np.asarray(grid.gap) / allowed_gap(1)) ** 2)

@@ -55,6 +55,8 @@ class Grid:
     kernels: tuple[Kernel, ...]
     ridges: Float[Array, " ridges"]
     loss: Float[Array, "kernels ridges keeps"]
+    variance: Float[Array, "kernels ridges keeps"]
+    """Of the held-out predictions."""
     leakage: Float[Array, "kernels ridges keeps"] | None
     proven: Float[Array, "kernels ridges keeps"] | None
     gap: Float[Array, "kernels ridges keeps"] | None

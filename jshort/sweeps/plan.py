@@ -122,11 +122,15 @@ class Plan:
             self.nuisance.take(rows), len(rows), data.dtype, weights
         )
 
+        def distance(ends: Array, other: Array) -> Float[Array, " settings"]:
+            return (
+                mixed_squares(*self._mixtures(scale * (ends - other))).reshape(-1, t).mean(axis=1)
+            )
+
         def score(item: tuple[Array, Array]) -> Scores:
             (ends, step), ok = self._ends(item[0]), item[1].all()
             leaks = dict.fromkeys(LEAKS) if basis is None else self._leaks(basis, ends - means)
-            errors = mixed_squares(*self._mixtures(scale * (ends - targets)))
-            scores = {"loss": errors.reshape(-1, t).mean(axis=1), **leaks}
+            scores = {"loss": distance(ends, targets), "variance": distance(ends, means), **leaks}
             scores = jax.tree.map(lambda array: poison(ok, array), scores)
             baseline = jnp.sum((scale * (means - targets)) ** 2) / t
             return scores | {"baseline": baseline, "step": step, "ok": ok}

@@ -79,13 +79,19 @@ def test_a_long_tail_a_rare_flag_and_a_small_group_that_lies_apart_are_not_far()
     assert model.far_rows_.tolist() == []
 
 
+def three_sites(n, seed):
+    rng = np.random.default_rng(seed)
+    site, x = rng.integers(3, size=n), rng.normal(size=(n, 4))
+    x[:, 0] += 1.5 * (site == 0)
+    return x, x[:, 0] + np.sin(x[:, 3]) + rng.normal(size=n), site.astype(str)
+
+
 def test_no_fit_is_worse_than_the_mean():
+    x_new, y_new, _ = three_sites(4000, 99)
     for seed in range(40):
-        x, _, site = rows(200, seed)
-        y = x[:, 0] + np.sin(x[:, 3]) + np.random.default_rng(seed).normal(size=200)
-        truth = NEW.x[:2000, 0] + np.sin(NEW.x[:2000, 3])
-        errors = ShortedKernelRidgeCV().fit(x, y, nuisance=site).predict(NEW.x[:2000]) - truth
-        assert np.mean(errors**2) + 1 < 1.1 * (np.mean((y.mean() - truth) ** 2) + 1)
+        x, y, site = three_sites(200, seed)
+        errors = ShortedKernelRidgeCV().fit(x, y, nuisance=site).predict(x_new) - y_new
+        assert np.mean(errors**2) < 1.1 * np.mean((y.mean() - y_new) ** 2)
 
 
 @pytest.mark.parametrize("cv", [5, KFold(4)])
