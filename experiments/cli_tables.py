@@ -17,6 +17,7 @@ from sklearn.preprocessing import StandardScaler
 
 import jshort
 from experiments.common import Report, Settings
+from jshort.diagnostics.far import far_rows
 
 
 class Source(Settings):
@@ -80,7 +81,8 @@ def _encoded(features: pd.DataFrame, training: np.ndarray) -> np.ndarray:
     numbers = features.select_dtypes("number")
     labels = features.drop(columns=numbers.columns).fillna("")
     numbers = numbers.fillna(numbers[training].median())
-    columns = [StandardScaler().fit(numbers[training]).transform(numbers)]
+    near = numbers[training].apply(lambda column: column.mask(far_rows(column.to_numpy())))
+    columns = [StandardScaler().fit(near).transform(numbers)]
     for name in labels:
         one_hot = pd.get_dummies(labels[name], dtype=float)
         one_hot = one_hot.loc[:, one_hot[training].any()]

@@ -73,7 +73,7 @@ def map_rows(fn: Callable[[Any], Any], rows: Any, most: int, unroll: int = 1) ->
     return jax.tree.map(lambda a: a.reshape(-1, *a.shape[2:])[:n], results)
 
 
-def map_rows_on_host(fn: Callable[[Any], Array], rows: np.ndarray, most: int) -> Any:
+def map_rows_on_host(fn: Callable[[Any], Any], rows: np.ndarray, most: int) -> Any:
     """`map_rows` for a compiled `fn`, which meets four shapes however many rows there are."""
     size = min(most, next((size for size in (1, 32, 512) if size >= len(rows)), most))
     results = [fn(pad(rows[i : i + size], size)) for i in range(0, len(rows), size)]
